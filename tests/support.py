@@ -17,6 +17,10 @@ def cases(name):
     return [json.loads(line) for line in (ROOT / "tests" / "cases" / name).read_text().splitlines()]
 
 
+def format1(name):
+    return json.loads((ROOT / "tests" / "format1" / f"{name}.json").read_text())
+
+
 def times_after(trigger, moment, count):
     found = []
     while len(found) < count and (moment := trigger.next_after(moment)):
