@@ -70,3 +70,8 @@ def wall_clock(moment: datetime, zone: tzinfo) -> datetime:
 def plain(moment: datetime) -> datetime:
     """Return a moment as a standard ``datetime`` in UTC: pendulum's has other arithmetic."""
     return datetime(*moment.utctimetuple()[:6], moment.microsecond, tzinfo=UTC)
+
+
+def utc_now() -> datetime:
+    """Return the time."""
+    return datetime.now(UTC)

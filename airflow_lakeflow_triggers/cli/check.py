@@ -6,16 +6,16 @@ from itertools import islice, takewhile
 from typing import Any
 
 from airflow_lakeflow_triggers.calendars.words import counted
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.cli.output import command, print_json, printable
 from airflow_lakeflow_triggers.cli.projects import describe, from_here, next_starts, open_project
-from airflow_lakeflow_triggers.dags.loading import dag_of
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.findings import Finding
+from airflow_lakeflow_triggers.jobs.loading import dag_of
 from airflow_lakeflow_triggers.jobs.plan import Entry
-from airflow_lakeflow_triggers.jobs.specs.clock import ClockTrigger
-from airflow_lakeflow_triggers.jobs.specs.files import FileArrival
-from airflow_lakeflow_triggers.jobs.specs.windows import TumblingWindow
-from airflow_lakeflow_triggers.watching.tracker import utc_now
+from airflow_lakeflow_triggers.specs.clock import ClockTrigger
+from airflow_lakeflow_triggers.specs.files import FileArrival
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 
 _MOST_COUNTED = 100_000
 _TASKS_SHOWN = 8

@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.cli.output import command, parse_time, print_json, print_table
 from airflow_lakeflow_triggers.cli.projects import describe, from_here, next_starts, open_project
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.jobs.specs.base import suggest
-from airflow_lakeflow_triggers.watching.tracker import utc_now
+from airflow_lakeflow_triggers.specs.base import suggest
 
 _MOST = 10_000
 

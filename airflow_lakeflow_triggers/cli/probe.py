@@ -10,12 +10,12 @@ from airflow_lakeflow_triggers.cli.output import command, parse_pairs, parse_tim
 from airflow_lakeflow_triggers.errors import DefinitionError, SourceError
 from airflow_lakeflow_triggers.hooks.sources import openers
 from airflow_lakeflow_triggers.internals.supervisor import redact
-from airflow_lakeflow_triggers.jobs.specs.data import DataTrigger
-from airflow_lakeflow_triggers.jobs.specs.files import FileArrival
-from airflow_lakeflow_triggers.jobs.specs.models import ModelUpdate
-from airflow_lakeflow_triggers.jobs.specs.sql import SqlChange
-from airflow_lakeflow_triggers.jobs.specs.tables import Table, TableUpdate
 from airflow_lakeflow_triggers.sources.stores.base import Listing
+from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.files import FileArrival
+from airflow_lakeflow_triggers.specs.models import ModelUpdate
+from airflow_lakeflow_triggers.specs.sql import SqlChange
+from airflow_lakeflow_triggers.specs.tables import Table, TableUpdate
 from airflow_lakeflow_triggers.watching.sensing import Sensing
 
 

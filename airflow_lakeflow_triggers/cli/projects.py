@@ -8,17 +8,16 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from airflow_lakeflow_triggers.calendars.quartz import parse_quartz
-from airflow_lakeflow_triggers.calendars.zones import find_zone
+from airflow_lakeflow_triggers.calendars.zones import find_zone, utc_now
 from airflow_lakeflow_triggers.cli.output import parse_pairs
-from airflow_lakeflow_triggers.formats.project import read_project
-from airflow_lakeflow_triggers.formats.report import Report
 from airflow_lakeflow_triggers.jobs.findings import Finding, Place
 from airflow_lakeflow_triggers.jobs.plan import Entry, Project
-from airflow_lakeflow_triggers.jobs.runners import find_code
+from airflow_lakeflow_triggers.jobs.project import read_project
+from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.settings import LOCAL
-from airflow_lakeflow_triggers.jobs.specs.clock import ClockTrigger, Cron
-from airflow_lakeflow_triggers.jobs.specs.windows import TumblingWindow
-from airflow_lakeflow_triggers.watching.tracker import utc_now
+from airflow_lakeflow_triggers.jobs.task_types import find_code
+from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Cron
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 
 
 def open_project(args: Namespace) -> Project:

@@ -1,1 +1,1 @@
-"""DAGs built from trigger specs and from the job model."""
+"""DAGs built from trigger specs."""

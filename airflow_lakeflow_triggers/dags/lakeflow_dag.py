@@ -10,10 +10,10 @@ from airflow.sdk import DAG, BaseOperator, TriggerRule, XComArg
 from airflow_lakeflow_triggers.dags.scheduling import plan_scheduling
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.graph import rename_task
-from airflow_lakeflow_triggers.jobs.specs.base import TriggerSpec
-from airflow_lakeflow_triggers.jobs.specs.data import DataTrigger
-from airflow_lakeflow_triggers.jobs.specs.windows import TumblingWindow, find_cycle
 from airflow_lakeflow_triggers.operators.changes import ChangesOperator
+from airflow_lakeflow_triggers.specs.base import TriggerSpec
+from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow, find_cycle
 
 _PREFIX = "lakeflow_"
 _RULES_THAT_STOP = (

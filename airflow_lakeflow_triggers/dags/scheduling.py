@@ -10,15 +10,16 @@ from airflow.sdk import Asset, AssetWatcher
 
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.assets import private_asset
-from airflow_lakeflow_triggers.jobs.specs.base import TriggerSpec
-from airflow_lakeflow_triggers.jobs.specs.clock import ClockTrigger, Continuous, Periodic
-from airflow_lakeflow_triggers.jobs.specs.mixes import check_mix
-from airflow_lakeflow_triggers.jobs.specs.windows import TumblingWindow
+from airflow_lakeflow_triggers.specs.base import TriggerSpec
+from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Continuous, Periodic
+from airflow_lakeflow_triggers.specs.mixes import check_mix
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow
+from airflow_lakeflow_triggers.stored import windows_asset
 from airflow_lakeflow_triggers.timetables.clock import timetable_for
 from airflow_lakeflow_triggers.timetables.continuous import ContinuousTimetable
 from airflow_lakeflow_triggers.timetables.data_arrival import DataArrivalTimetable
 from airflow_lakeflow_triggers.timetables.tumbling import TumblingWindowTimetable
-from airflow_lakeflow_triggers.watching.names import watcher_assets, windows_asset
+from airflow_lakeflow_triggers.watching.names import watcher_assets
 
 
 @dataclass(frozen=True)

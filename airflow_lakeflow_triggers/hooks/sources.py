@@ -9,11 +9,6 @@ from airflow.sdk import Connection
 from airflow_lakeflow_triggers.hooks import catalogs
 from airflow_lakeflow_triggers.hooks.sql import row_reader
 from airflow_lakeflow_triggers.hooks.storage import open_queue, open_store
-from airflow_lakeflow_triggers.jobs.specs.data import DataTrigger, normalise_url
-from airflow_lakeflow_triggers.jobs.specs.files import FileArrival
-from airflow_lakeflow_triggers.jobs.specs.models import ModelUpdate
-from airflow_lakeflow_triggers.jobs.specs.sql import SqlChange
-from airflow_lakeflow_triggers.jobs.specs.tables import Table, TableUpdate
 from airflow_lakeflow_triggers.sources.base import Source
 from airflow_lakeflow_triggers.sources.delta import DeltaSource
 from airflow_lakeflow_triggers.sources.events import EventSource
@@ -24,6 +19,11 @@ from airflow_lakeflow_triggers.sources.models import ModelSource
 from airflow_lakeflow_triggers.sources.sql import SqlSource
 from airflow_lakeflow_triggers.sources.stores.base import Listing
 from airflow_lakeflow_triggers.sources.unity import UnitySource, Workspace
+from airflow_lakeflow_triggers.specs.data import DataTrigger, normalise_url
+from airflow_lakeflow_triggers.specs.files import FileArrival
+from airflow_lakeflow_triggers.specs.models import ModelUpdate
+from airflow_lakeflow_triggers.specs.sql import SqlChange
+from airflow_lakeflow_triggers.specs.tables import Table, TableUpdate
 from airflow_lakeflow_triggers.watching.tracker import Openers
 
 Purpose = Literal["watcher", "sensor", "probe"]

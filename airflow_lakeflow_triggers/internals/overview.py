@@ -25,11 +25,11 @@ from airflow.models.trigger import Trigger
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.window_runs import WindowRuns
 from airflow_lakeflow_triggers.internals.windows import WINDOW_TIMETABLE
 from airflow_lakeflow_triggers.watching.health import HEALTH_KEY, Health
-from airflow_lakeflow_triggers.watching.tracker import utc_now
 
 BROKEN = ("failing", "stopped")
 

@@ -15,8 +15,9 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from airflow_lakeflow_triggers.internals.asset_state import SessionStore
+from airflow_lakeflow_triggers.stored import StateError
 from airflow_lakeflow_triggers.watching.chain import commit
-from airflow_lakeflow_triggers.watching.state import Batch, StateError
+from airflow_lakeflow_triggers.watching.state import Batch
 
 log = logging.getLogger(__name__)
 

@@ -19,12 +19,11 @@ from airflow.utils.types import DagRunTriggeredByType, DagRunType
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from airflow_lakeflow_triggers.calendars.windows import Window
-from airflow_lakeflow_triggers.calendars.zones import plain
+from airflow_lakeflow_triggers.calendars.spans import Window
+from airflow_lakeflow_triggers.calendars.zones import plain, utc_now
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.windows import find_resize, read_definition, waiting_gates
-from airflow_lakeflow_triggers.jobs.specs.windows import TumblingWindow
-from airflow_lakeflow_triggers.watching.tracker import utc_now
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 
 MOST_WINDOWS = 500_000
 

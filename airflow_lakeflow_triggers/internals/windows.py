@@ -19,13 +19,13 @@ from airflow.utils.state import DagRunState, TaskInstanceState
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
-from airflow_lakeflow_triggers.calendars.windows import Window
+from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.calendars.zones import plain
 from airflow_lakeflow_triggers.internals.asset_state import SessionStore
 from airflow_lakeflow_triggers.internals.history import History
-from airflow_lakeflow_triggers.jobs.specs.windows import TumblingWindow, find_cycle
-from airflow_lakeflow_triggers.watching.dependencies import GRID_KEY, Published, first_unfinished, passing_now
-from airflow_lakeflow_triggers.watching.names import windows_asset
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow, find_cycle
+from airflow_lakeflow_triggers.stored import windows_asset
+from airflow_lakeflow_triggers.windows.dependencies import GRID_KEY, Published, first_unfinished, passing_now
 
 WINDOW_TIMETABLE = "airflow_lakeflow_triggers.timetables.tumbling.TumblingWindowTimetable"
 _GATES_TRIED = 4

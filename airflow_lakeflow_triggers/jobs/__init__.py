@@ -1,1 +1,1 @@
-"""What to run and what starts it, as validated values."""
+"""Job import: Lakeflow job YAML and ADF triggers, read, checked, built into DAGs and run."""

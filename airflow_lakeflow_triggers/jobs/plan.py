@@ -8,7 +8,7 @@ from typing import Any
 from airflow_lakeflow_triggers.jobs.findings import Finding, Place
 from airflow_lakeflow_triggers.jobs.model import Job, Task
 from airflow_lakeflow_triggers.jobs.settings import Settings
-from airflow_lakeflow_triggers.jobs.specs.base import TriggerSpec
+from airflow_lakeflow_triggers.specs.base import TriggerSpec
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.jobs.specs.base import suggest
+from airflow_lakeflow_triggers.specs.base import suggest
 
 Names = tuple[str, ...]
 """A reference's dotted parts. A secret's are ``secrets``, its scope and its key."""

@@ -8,7 +8,7 @@ from unicodedata import normalize
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from airflow_lakeflow_triggers.jobs.model import Text
-from airflow_lakeflow_triggers.jobs.specs.base import Instant, Spec, suggest
+from airflow_lakeflow_triggers.specs.base import Instant, Spec, suggest
 
 LOCAL, WHOLE_JOB, EACH_TASK = "local", "databricks", "databricks-tasks"
 AZURE_ACCOUNT = "abfs://"

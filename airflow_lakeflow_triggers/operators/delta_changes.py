@@ -12,11 +12,11 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.hooks.storage import delta_location, without_machine_identity
-from airflow_lakeflow_triggers.jobs.specs.base import suggest
-from airflow_lakeflow_triggers.jobs.specs.tables import Table
-from airflow_lakeflow_triggers.runners.cause import firing
+from airflow_lakeflow_triggers.operators.changes import firing
 from airflow_lakeflow_triggers.sources.commits import BREAKS, RECREATED
 from airflow_lakeflow_triggers.sources.stores.base import from_milliseconds
+from airflow_lakeflow_triggers.specs.base import suggest
+from airflow_lakeflow_triggers.specs.tables import Table
 
 CHANGE_TYPES = ("insert", "update_preimage", "update_postimage", "delete")
 

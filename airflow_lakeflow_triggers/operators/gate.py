@@ -6,7 +6,7 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 from airflow.triggers.base import StartTriggerArgs
 
-from airflow_lakeflow_triggers.jobs.specs.windows import TumblingWindow
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.triggers.base import class_path
 from airflow_lakeflow_triggers.triggers.window import WindowGateTrigger, describe_run
 

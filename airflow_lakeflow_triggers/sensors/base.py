@@ -7,8 +7,8 @@ from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout, AirflowSkipException
 from airflow.triggers.base import BaseTrigger
 
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.watching.tracker import utc_now
 
 
 class DeferrableSensor(BaseSensorOperator):

@@ -13,14 +13,14 @@ from airflow_lakeflow_triggers.errors import DefinitionError, SourceError
 from airflow_lakeflow_triggers.hooks.sources import openers
 from airflow_lakeflow_triggers.internals.assets import private_asset
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, redact
-from airflow_lakeflow_triggers.jobs.specs.data import DataTrigger
-from airflow_lakeflow_triggers.jobs.specs.files import FileArrival
-from airflow_lakeflow_triggers.jobs.specs.models import ModelUpdate
-from airflow_lakeflow_triggers.jobs.specs.sql import SqlChange
-from airflow_lakeflow_triggers.jobs.specs.tables import TableUpdate
 from airflow_lakeflow_triggers.sensors.base import DeferrableSensor
+from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.files import FileArrival
+from airflow_lakeflow_triggers.specs.models import ModelUpdate
+from airflow_lakeflow_triggers.specs.sql import SqlChange
+from airflow_lakeflow_triggers.specs.tables import TableUpdate
+from airflow_lakeflow_triggers.stored import asset_name
 from airflow_lakeflow_triggers.triggers.sensing import ChangeWaitTrigger
-from airflow_lakeflow_triggers.watching.names import asset_name
 from airflow_lakeflow_triggers.watching.sensing import Sensing
 
 _WATCHERS_ONLY = ("cooldown", "per_file")

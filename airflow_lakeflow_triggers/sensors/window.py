@@ -5,15 +5,15 @@ from typing import Any
 from airflow.sdk import Context, PokeReturnValue
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_lakeflow_triggers.calendars.windows import Window
+from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.calendars.zones import plain
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.assets import private_asset
 from airflow_lakeflow_triggers.internals.supervisor import is_paused
-from airflow_lakeflow_triggers.jobs.specs.windows import WindowDependency
 from airflow_lakeflow_triggers.sensors.base import DeferrableSensor
+from airflow_lakeflow_triggers.specs.windows import WindowDependency
+from airflow_lakeflow_triggers.stored import windows_asset
 from airflow_lakeflow_triggers.triggers.window import TumblingWindowTrigger, find_blocker, read_upstream
-from airflow_lakeflow_triggers.watching.names import windows_asset
 
 
 class TumblingWindowSensor(DeferrableSensor):

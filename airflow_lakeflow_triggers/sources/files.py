@@ -10,7 +10,6 @@ from itertools import filterfalse, islice
 from urllib.parse import quote
 
 from airflow_lakeflow_triggers.errors import SourceError
-from airflow_lakeflow_triggers.jobs.specs.files import FileArrival, FileEvent
 from airflow_lakeflow_triggers.sources.base import Change, Cursor, Details, Poll, Position
 from airflow_lakeflow_triggers.sources.filters import FileFilter
 from airflow_lakeflow_triggers.sources.markers import marked
@@ -25,6 +24,7 @@ from airflow_lakeflow_triggers.sources.stores.base import (
     nanoseconds,
     size_of,
 )
+from airflow_lakeflow_triggers.specs.files import FileArrival, FileEvent
 
 MAX_FILES = 2_000_000
 SETTLE_SECONDS = 1.0

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from fsspec.utils import glob_translate
 
-from airflow_lakeflow_triggers.jobs.specs.files import FileArrival
+from airflow_lakeflow_triggers.specs.files import FileArrival
 
 Test = Callable[[str], object]
 

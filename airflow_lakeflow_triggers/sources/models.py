@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import SourceError
-from airflow_lakeflow_triggers.jobs.specs.models import ModelUpdate
 from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Details, Poll, Position
 from airflow_lakeflow_triggers.sources.stores.base import EPOCH, from_milliseconds
+from airflow_lakeflow_triggers.specs.models import ModelUpdate
 
 Get = Callable[[str, dict[str, Any]], dict[str, Any] | None]
 """Calls one endpoint of the registry. ``None`` means that the model does not exist."""

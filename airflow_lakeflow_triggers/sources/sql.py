@@ -5,9 +5,9 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import SourceError
-from airflow_lakeflow_triggers.jobs.specs.sql import SqlChange
 from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Poll
 from airflow_lakeflow_triggers.sources.history import Rows
+from airflow_lakeflow_triggers.specs.sql import SqlChange
 
 _KEY = "value"
 _LONGEST_VALUE = 10_000

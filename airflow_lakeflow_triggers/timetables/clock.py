@@ -7,7 +7,7 @@ from typing import Any, Self
 from airflow.timetables.base import DagRunInfo
 
 from airflow_lakeflow_triggers.calendars.zones import before_repeat, find_zone
-from airflow_lakeflow_triggers.jobs.specs.clock import CLOSEST_RUNS, ClockTrigger, Cron, Periodic, Recurrence
+from airflow_lakeflow_triggers.specs.clock import CLOSEST_RUNS, ClockTrigger, Cron, Periodic, Recurrence
 from airflow_lakeflow_triggers.timetables import base
 
 _KINDS: dict[str, type[ClockTrigger]] = {kind.__name__: kind for kind in (Cron, Periodic, Recurrence)}

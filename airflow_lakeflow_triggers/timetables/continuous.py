@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from airflow.timetables.base import DagRunInfo
 
-from airflow_lakeflow_triggers.jobs.specs.clock import Continuous
+from airflow_lakeflow_triggers.calendars.spans import back_off
+from airflow_lakeflow_triggers.specs.clock import Continuous
 from airflow_lakeflow_triggers.timetables import base
-from airflow_lakeflow_triggers.watching.rules import back_off
 
 _FAILURES_COUNTED = 20
 

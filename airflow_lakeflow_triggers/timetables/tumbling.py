@@ -8,9 +8,9 @@ import pendulum
 from airflow.timetables.base import DagRunInfo, DataInterval
 from airflow.utils.types import DagRunType
 
-from airflow_lakeflow_triggers.calendars.windows import describe_span
+from airflow_lakeflow_triggers.calendars.spans import describe_span
 from airflow_lakeflow_triggers.calendars.zones import plain
-from airflow_lakeflow_triggers.jobs.specs.windows import TumblingWindow
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.timetables import base
 
 if TYPE_CHECKING:

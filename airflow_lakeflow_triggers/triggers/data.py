@@ -11,18 +11,19 @@ from typing import ClassVar
 from airflow.sdk.observability import stats
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
+from airflow_lakeflow_triggers.calendars.spans import back_off
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.hooks.sources import openers
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, count_runs, redact
-from airflow_lakeflow_triggers.jobs.specs.data import DataTrigger
-from airflow_lakeflow_triggers.jobs.specs.files import FileArrival
-from airflow_lakeflow_triggers.jobs.specs.models import ModelUpdate
-from airflow_lakeflow_triggers.jobs.specs.sql import SqlChange
-from airflow_lakeflow_triggers.jobs.specs.tables import TableUpdate
+from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.files import FileArrival
+from airflow_lakeflow_triggers.specs.models import ModelUpdate
+from airflow_lakeflow_triggers.specs.sql import SqlChange
+from airflow_lakeflow_triggers.specs.tables import TableUpdate
 from airflow_lakeflow_triggers.triggers.base import Serialised
 from airflow_lakeflow_triggers.triggers.threads import Worker
 from airflow_lakeflow_triggers.watching import rules
 from airflow_lakeflow_triggers.watching.health import Reporter
-from airflow_lakeflow_triggers.watching.tracker import utc_now
 from airflow_lakeflow_triggers.watching.watcher import Step, Watcher
 
 
@@ -73,9 +74,7 @@ class WatcherTrigger(Serialised, BaseEventTrigger):
                 stats.incr("lakeflow.errors", tags={"dag_id": self.dag_id})
                 with suppress(Exception):
                     await Worker("state").call(partial(reporter.report, utc_now(), {self.asset: error}))
-                await sleep_until(
-                    utc_now() + rules.back_off(rules.FASTEST_POLL / 5, failures, rules.SLOWEST_POLL)
-                )
+                await sleep_until(utc_now() + back_off(rules.FASTEST_POLL / 5, failures, rules.SLOWEST_POLL))
                 failures += 1
                 continue
             failures = 0

@@ -9,10 +9,10 @@ from functools import partial
 
 from airflow.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent
 
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.internals.supervisor import task_states
 from airflow_lakeflow_triggers.triggers.base import Serialised
 from airflow_lakeflow_triggers.triggers.threads import Worker
-from airflow_lakeflow_triggers.watching.tracker import utc_now
 
 WHOLE_JOB = ""
 

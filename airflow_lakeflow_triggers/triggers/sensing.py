@@ -5,6 +5,8 @@ from functools import partial
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
+from airflow_lakeflow_triggers.calendars.spans import back_off
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.hooks.sources import openers
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, redact
 from airflow_lakeflow_triggers.triggers.base import Serialised
@@ -12,7 +14,6 @@ from airflow_lakeflow_triggers.triggers.data import TRIGGERS, sleep_until
 from airflow_lakeflow_triggers.triggers.threads import Worker
 from airflow_lakeflow_triggers.watching import rules
 from airflow_lakeflow_triggers.watching.sensing import Sensing
-from airflow_lakeflow_triggers.watching.tracker import utc_now
 
 _FAILURES_BEFORE_WAKING = 5
 
@@ -47,9 +48,7 @@ class ChangeWaitTrigger(Serialised, BaseTrigger):
                     break
             except Exception as error:
                 self.log.error("Cannot look at %s", redact(str(error)))
-                await sleep_until(
-                    utc_now() + rules.back_off(rules.FASTEST_POLL, failures, rules.SLOWEST_POLL)
-                )
+                await sleep_until(utc_now() + back_off(rules.FASTEST_POLL, failures, rules.SLOWEST_POLL))
                 sensing, failures = None, failures + 1
             else:
                 failures = 0

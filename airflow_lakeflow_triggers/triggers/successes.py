@@ -9,7 +9,7 @@ from functools import partial
 
 from airflow_lakeflow_triggers.internals.supervisor import count_runs
 from airflow_lakeflow_triggers.triggers.threads import Worker
-from airflow_lakeflow_triggers.watching.dependencies import which_succeeded
+from airflow_lakeflow_triggers.windows.dependencies import which_succeeded
 
 _FASTEST, _SLOWEST = 0.1, 5.0
 

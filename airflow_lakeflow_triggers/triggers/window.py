@@ -11,24 +11,23 @@ from typing import Any, TypeVar
 from airflow.triggers.base import BaseTrigger, TaskFailedEvent, TaskSuccessEvent, TriggerEvent
 
 from airflow_lakeflow_triggers.calendars import words
-from airflow_lakeflow_triggers.calendars.windows import Window
-from airflow_lakeflow_triggers.calendars.zones import plain
+from airflow_lakeflow_triggers.calendars.spans import Window
+from airflow_lakeflow_triggers.calendars.zones import plain, utc_now
 from airflow_lakeflow_triggers.errors import DefinitionError, LakeflowError
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, count_deferred, count_runs
-from airflow_lakeflow_triggers.jobs.specs.windows import TumblingWindow, WindowDependency
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow, WindowDependency
+from airflow_lakeflow_triggers.stored import windows_asset
 from airflow_lakeflow_triggers.triggers.base import Serialised
 from airflow_lakeflow_triggers.triggers.successes import wait_for_success
 from airflow_lakeflow_triggers.triggers.threads import Worker
-from airflow_lakeflow_triggers.watching.dependencies import (
+from airflow_lakeflow_triggers.windows.dependencies import (
     GRID_KEY,
     Blocker,
     Published,
     first_unfinished,
     passing_now,
 )
-from airflow_lakeflow_triggers.watching.names import windows_asset
-from airflow_lakeflow_triggers.watching.slots import Slots
-from airflow_lakeflow_triggers.watching.tracker import utc_now
+from airflow_lakeflow_triggers.windows.slots import Slots
 
 T = TypeVar("T")
 

@@ -9,11 +9,11 @@ is taken, and only that one moves the cursor.
 from collections.abc import Iterable
 from typing import Protocol
 
+from airflow_lakeflow_triggers.stored import StateStore
 from airflow_lakeflow_triggers.watching.state import (
     LAYER_PREFIX,
     RECEIPT_KEY,
     Batch,
-    StateStore,
     parse_receipt,
 )
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from airflow_lakeflow_triggers.watching.state import StateStore
+from airflow_lakeflow_triggers.stored import StateStore
 
 _KEY = "idle"
 

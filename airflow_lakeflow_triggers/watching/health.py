@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from weakref import WeakSet
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.watching.state import StateStore, Stored
+from airflow_lakeflow_triggers.stored import StateStore, Stored
 
 HEALTH_KEY = "health"
 

@@ -3,20 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from hashlib import sha256
-from urllib.parse import quote
 
-from airflow_lakeflow_triggers.jobs.specs.base import TriggerSpec
-from airflow_lakeflow_triggers.jobs.specs.data import DataTrigger
-
-
-def asset_name(dag_id: str, *parts: str) -> str:
-    """Name one of a DAG's assets."""
-    return "/".join(map(quote, ("lakeflow", dag_id, *parts)))
-
-
-def windows_asset(dag_id: str) -> str:
-    """Name the asset whose state describes a DAG's windows."""
-    return asset_name(dag_id, "windows")
+from airflow_lakeflow_triggers.specs.base import TriggerSpec
+from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.stored import asset_name
 
 
 def watcher_assets(dag_id: str, triggers: Sequence[TriggerSpec]) -> dict[str, DataTrigger]:

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from airflow_lakeflow_triggers.jobs.specs.data import DataTrigger
-from airflow_lakeflow_triggers.jobs.specs.files import FileArrival
-from airflow_lakeflow_triggers.jobs.specs.tables import TableUpdate
 from airflow_lakeflow_triggers.sources.base import Change
 from airflow_lakeflow_triggers.sources.markers import marked
+from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.files import FileArrival
+from airflow_lakeflow_triggers.specs.tables import TableUpdate
 
 FASTEST_POLL = timedelta(seconds=5)
 SLOWEST_POLL = timedelta(seconds=60)
@@ -44,11 +44,6 @@ def next_poll(spec: DataTrigger, now: datetime, cost: timedelta, suggested: time
         return now + interval
     # On the second, so that watchers wake together: waking costs more than a small look does.
     return (now + min(max(cost * 10, FASTEST_POLL), SLOWEST_POLL)).replace(microsecond=0)
-
-
-def back_off(first: timedelta, attempts: int, limit: timedelta) -> timedelta:
-    """Return a delay that doubles with each attempt, up to a limit."""
-    return min(first * (1 << min(attempts, 20)), max(limit, first))
 
 
 def quiet_at(spec: DataTrigger, last_change: datetime | None) -> datetime | None:

@@ -11,18 +11,19 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Any
 
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import SourceError
-from airflow_lakeflow_triggers.jobs.specs.data import DataTrigger
 from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Details
+from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.stored import StateStore
 from airflow_lakeflow_triggers.watching.health import describe_errors
 from airflow_lakeflow_triggers.watching.state import (
     RECEIPT_KEY,
-    StateStore,
     load_cursor,
     next_receipt,
     parse_receipt,
 )
-from airflow_lakeflow_triggers.watching.tracker import Openers, Tracker, utc_now
+from airflow_lakeflow_triggers.watching.tracker import Openers, Tracker
 
 
 class Sensing:

@@ -13,13 +13,13 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from operator import itemgetter
-from typing import Any, Literal, Protocol
+from typing import Any
 from uuid import uuid4
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
-from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.sources.base import Cursor, Details, Position
+from airflow_lakeflow_triggers.stored import StateError, StateStore, Stored
 
 RECEIPT_KEY = "receipt"
 LAYER_PREFIX = "layer/"
@@ -29,31 +29,6 @@ _PART_ENTRIES = 4096
 _PART_CHARACTERS = 60_000  # Airflow's state store is meant for values under 64 KB.
 
 Entry = tuple[str, Position]
-
-
-class StateStore(Protocol):
-    """Plain JSON by key. There is no listing and no compare-and-set."""
-
-    def get(self, key: str) -> Any:
-        """Return the value, or ``None``."""
-
-    def set(self, key: str, value: Any) -> None:
-        """Store the value."""
-
-    def delete(self, key: str) -> None:
-        """Remove the value."""
-
-
-class StateError(LakeflowError):
-    """Stored state cannot be read."""
-
-
-class Stored(BaseModel):
-    """A value that outlives this release. Any change to its fields needs a new version and a migration."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    version: Literal[1] = 1
 
 
 class Layer(BaseModel):

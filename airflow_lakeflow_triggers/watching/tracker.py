@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
-from airflow_lakeflow_triggers.jobs.specs.data import DataTrigger
+from airflow_lakeflow_triggers.calendars.spans import back_off
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.sources.base import Change, Cursor, Details, Position, Source
 from airflow_lakeflow_triggers.sources.events import EventSource
 from airflow_lakeflow_triggers.sources.files import SETTLE_SECONDS
+from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.watching import rules
 from airflow_lakeflow_triggers.watching.backlog import Backlog
 from airflow_lakeflow_triggers.watching.state import apply_moves
@@ -17,11 +19,6 @@ Clock = Callable[[], datetime]
 
 Openers = Mapping[str, Callable[[], Source]]
 """How to open each source of a trigger, by the name that people know it by."""
-
-
-def utc_now() -> datetime:
-    """Return the time."""
-    return datetime.now(UTC)
 
 
 @dataclass
@@ -114,7 +111,7 @@ class Tracker:
                 # Opened afresh next time, so that a mended connection is picked up.
                 watched.source, watched.behind, watched.second_look = None, False, False
                 first = self._spec.poll_interval or rules.FASTEST_POLL
-                watched.due = self._clock() + rules.back_off(first, watched.failures, rules.SLOWEST_POLL)
+                watched.due = self._clock() + back_off(first, watched.failures, rules.SLOWEST_POLL)
                 watched.failures += 1
         if self.resuming and self.caught_up and not self.errors and not self.backlog:
             self.resuming = False

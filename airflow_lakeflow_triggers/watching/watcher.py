@@ -10,22 +10,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from airflow_lakeflow_triggers.jobs.specs.data import DataTrigger
+from airflow_lakeflow_triggers.calendars.spans import back_off
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.sources.base import Cursor
-from airflow_lakeflow_triggers.watching import rules
+from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.stored import StateError, StateStore
 from airflow_lakeflow_triggers.watching.cooldown import Cooldown
 from airflow_lakeflow_triggers.watching.health import Reporter
 from airflow_lakeflow_triggers.watching.state import (
     RECEIPT_KEY,
     Batch,
     Receipt,
-    StateError,
-    StateStore,
     load_cursor,
     next_receipt,
     parse_receipt,
 )
-from airflow_lakeflow_triggers.watching.tracker import Clock, Openers, Tracker, utc_now
+from airflow_lakeflow_triggers.watching.tracker import Clock, Openers, Tracker
 
 FIRST_LOOK_BACK = timedelta(minutes=5)
 
@@ -179,7 +179,7 @@ class Watcher:
         if not self._outstanding or now < self._resend_at:
             return []
         self._resends += 1
-        self._resend_at = now + rules.back_off(_FIRST_RESEND, self._resends, _SLOWEST_RESEND)
+        self._resend_at = now + back_off(_FIRST_RESEND, self._resends, _SLOWEST_RESEND)
         return list(self._outstanding)
 
     def _save_baseline(self, now: datetime) -> list[Batch]:

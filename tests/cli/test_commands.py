@@ -9,7 +9,7 @@ from airflow.cli.cli_parser import get_parser
 from airflow.timetables.base import TimeRestriction
 
 from airflow_lakeflow_triggers import load_factory
-from tests.formats.test_factories import SETTINGS, trigger
+from tests.jobs.adf.test_factories import SETTINGS, trigger
 from tests.support import ROOT, append_rows, write
 
 JOBS = """

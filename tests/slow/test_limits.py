@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from tests.formats.test_documents import BOMB
+from tests.jobs.reading.test_documents import BOMB
 from tests.support import ROOT
 
 pytestmark = pytest.mark.servers
 
 TASKS = [{"task_key": f"t{n}", "spark_python_task": {"python_file": "t.py"}} for n in range(50_000)]
-READ = "import sys; from airflow_lakeflow_triggers.formats.project import read_project; print(read_project(sys.argv[1], {}).all_findings)"
+READ = "import sys; from airflow_lakeflow_triggers.jobs.project import read_project; print(read_project(sys.argv[1], {}).all_findings)"
 ENDLESS = """
 import itertools
 from airflow_lakeflow_triggers import FileArrival

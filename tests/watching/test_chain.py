@@ -9,8 +9,8 @@ import pytest
 from airflow_lakeflow_triggers import FileArrival
 from airflow_lakeflow_triggers.sources.files import FileSource
 from airflow_lakeflow_triggers.sources.stores.base import Store, make_stamp
+from airflow_lakeflow_triggers.stored import StateError
 from airflow_lakeflow_triggers.watching import state
-from airflow_lakeflow_triggers.watching.state import StateError
 from tests.watching.world import World
 
 

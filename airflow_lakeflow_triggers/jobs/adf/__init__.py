@@ -1,1 +1,1 @@
-"""The expressions in ADF parameter bindings and ARM templates."""
+"""Azure Data Factory and Synapse triggers: git folders, single files, ARM exports and their expressions."""

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from airflow_lakeflow_triggers.calendars.windows import Window
+from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.adf.dotnet import format_time
 from airflow_lakeflow_triggers.jobs.adf.expressions import (

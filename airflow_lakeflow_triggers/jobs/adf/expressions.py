@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.jobs.specs.base import suggest
+from airflow_lakeflow_triggers.specs.base import suggest
 
 Functions = Mapping[str, Callable[..., Any]]
 """What an expression may call, by lower-case name."""

@@ -1,1 +1,0 @@
-"""Readers that turn definition files into the job model."""

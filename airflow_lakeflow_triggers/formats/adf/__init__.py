@@ -1,1 +1,0 @@
-"""Azure Data Factory and Synapse triggers: git folders, single files and ARM exports."""

@@ -1,0 +1,121 @@
+"""``${...}`` references."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
+from airflow_lakeflow_triggers.jobs.model import as_text
+from airflow_lakeflow_triggers.jobs.reading.documents import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    MAX_NODES,
+    TOO_DEEP,
+    TOO_MANY_NODES,
+)
+from airflow_lakeflow_triggers.jobs.reading.tree import Keys, Map
+
+_REFERENCE = re.compile(
+    r"\$\{((?:var|variables|bundle|workspace|resources|presets)(?:\.[\w-]+|\[\d{1,9}\])+)\}"
+)
+_STEP = re.compile(r"([\w-]+)(\])?")
+_ROUNDS = 11
+
+
+class UnknownError(Exception):
+    """A reference is sound, but its value is known only in a workspace or to the user."""
+
+    def __init__(self, message: str, *needs: str) -> None:
+        super().__init__(message)
+        self.needs = needs
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A reference that was left as it is, and where. Whether that matters depends on the field and the runner."""
+
+    keys: Keys
+    place: Place
+    message: str
+    needs: tuple[str, ...]
+
+
+Lookup = Callable[[list[str | int], Place], tuple[Any, list[str | int]]]
+"""Finds the value at the head of a reference, and returns it with the steps that are left."""
+
+
+class Interpolator:
+    """
+    Resolves the references in one job. Resolved values take the place of the reference, for relative paths.
+
+    :param local_files: Gives the folder that stands for ``${workspace.file_path}`` in a field, if one does.
+    """
+
+    def __init__(self, lookup: Lookup, local_files: Callable[[Keys], str | None] = lambda _: None) -> None:
+        self.gaps: list[Gap] = []
+        self._lookup, self._local_files = lookup, local_files
+        self._nodes = self._characters = 0
+
+    def resolve(self, value: Any, place: Place, keys: Keys = (), trail: tuple[str, ...] = ()) -> Any:
+        """Return a value with its references resolved and its blank entries dropped."""
+        self._nodes += 1
+        if isinstance(value, str):
+            return self._text(value, place, keys, trail) if "${" in value else value
+        if self._nodes > MAX_NODES or len(keys) > MAX_DEPTH:
+            raise FindingError(place, TOO_MANY_NODES if self._nodes > MAX_NODES else TOO_DEEP)
+        if isinstance(value, dict):
+            written = value if isinstance(value, Map) and not trail else Map(place)
+            resolved = Map(written.place)
+            for key, each in value.items():
+                at = resolved.places[key] = written.places.get(key, place)
+                if isinstance(each, str) and "${" not in each:
+                    resolved[key] = each
+                elif each is not None:
+                    resolved[key] = self.resolve(each, at, (*keys, key), trail)
+                elif keys and str(keys[-1]).endswith(("parameters", "tags")):
+                    resolved[key] = ""
+            self._nodes += len(value)
+            return resolved
+        if isinstance(value, list):
+            return [self.resolve(each, place, (*keys, index), trail) for index, each in enumerate(value)]
+        return value
+
+    def _text(self, text: str, place: Place, keys: Keys, trail: tuple[str, ...]) -> Any:
+        if whole := _REFERENCE.fullmatch(text):
+            return self._follow(whole, place, keys, trail)
+
+        def embed(match: re.Match[str]) -> str:
+            value = self._follow(match, place, keys, trail)
+            if isinstance(value, dict | list):
+                raise FindingError(place, f"{match[0]} is a map or a list, so it cannot be part of a text.")
+            self._characters += len(embedded := str(as_text(value))) + 1
+            if self._characters > MAX_BYTES or self._nodes > MAX_NODES:
+                raise FindingError(place, TOO_MANY_NODES)
+            return embedded
+
+        return _REFERENCE.sub(embed, text)
+
+    def _follow(self, match: re.Match[str], place: Place, keys: Keys, trail: tuple[str, ...]) -> Any:
+        if match[0] in trail or len(trail) > _ROUNDS:
+            raise FindingError(place, f"references go round in a circle: {' -> '.join((*trail, match[0]))}.")
+        if match[1] == "workspace.file_path" and (folder := self._local_files(keys)):
+            return folder
+        trail = (*trail, match[0])
+        try:
+            value, steps = self._lookup(
+                [int(name) if index else name for name, index in _STEP.findall(match[1])], place
+            )
+        except UnknownError as unknown:
+            self.gaps.append(Gap(keys, place, f"{match[0]} {unknown}", unknown.needs))
+            return match[0]
+        for step in steps:
+            if isinstance(value, str):
+                value = self.resolve(value, place, keys, trail)
+            if isinstance(value, str) and _REFERENCE.fullmatch(value):
+                return match[0]
+            members = dict(enumerate(value)) if isinstance(value, list) else value
+            if not isinstance(members, dict) or step not in members:
+                raise FindingError(place, f'{match[0]} leads nowhere: there is no "{step}". Correct it.')
+            value = members[step]
+        return self.resolve(value, place, keys, trail)

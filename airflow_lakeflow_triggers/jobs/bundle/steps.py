@@ -1,0 +1,233 @@
+"""Which runner each task gets, whether that runner can run it, and where its code is."""
+
+import os
+import re
+from pathlib import Path
+
+from airflow_lakeflow_triggers.jobs.bundle.checks import References
+from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
+from airflow_lakeflow_triggers.jobs.bundle.interpolation import Interpolator
+from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
+from airflow_lakeflow_triggers.jobs.model import TASK_TYPES, Job, Task
+from airflow_lakeflow_triggers.jobs.plan import Step
+from airflow_lakeflow_triggers.jobs.reading.settings import absolute, local_folder
+from airflow_lakeflow_triggers.jobs.reading.tree import Keys, strings
+from airflow_lakeflow_triggers.jobs.settings import EACH_TASK, LOCAL, Runner
+from airflow_lakeflow_triggers.jobs.task_types import BY_AIRFLOW, CODE_FIELDS, DAG, LOCAL_TYPES, find_code
+
+_JOB_REFERENCE = re.compile(r"\$\{resources\.jobs\.([\w-]+)\.id\}")
+_LOCAL_FILE = re.compile(r"^\.|\.(?:whl|txt|zip|gz)$")
+_NEVER_NEEDED = {"description", "webhook_notifications", "job_id"}
+_UNUSED_LOCALLY = _NEVER_NEEDED | {
+    "warehouse_id",
+    "pipeline_id",
+    "libraries",
+    "existing_cluster_id",
+    "new_cluster",
+    "job_cluster_key",
+    "environment_key",
+    "compute",
+}
+_SUBMITTED_WITH_TASKS = ("job_clusters", "environments", "environment_variables", "git_source", "run_as")
+
+
+def plan_steps(job: Job, draft: Draft, references: References) -> dict[str, Step]:
+    """Return how each task is run. One that cannot be run is a finding, and a step that fails with it."""
+    steps = {}
+    for index, task in enumerate(job.tasks):
+        runner = _runner_of(task, draft)
+        at: Keys = ("tasks", index, "for_each_task", "task") if task.for_each_task else ("tasks", index)
+        try:
+            _check_gaps(job, runner, index, draft)
+            steps[task.task_key] = _step(job, task, runner, at, draft)
+        except FindingError as error:
+            if not task.disabled:
+                draft.report.add(error.finding)
+            steps[task.task_key] = Step(task, runner, problem=str(error.finding))
+    if any(step.runner == EACH_TASK for step in steps.values()):
+        _check_task_values(job, steps, references, draft)
+    return steps
+
+
+def _runner_of(task: Task, draft: Draft) -> Runner:
+    work = task.work
+    chosen = draft.settings.own_runner_of(draft.entry.key, task.task_key, work.type)
+    return chosen or (BY_AIRFLOW if work.condition_task else draft.runner)
+
+
+def _check_gaps(job: Job, runner: Runner, index: int, draft: Draft) -> None:
+    """Refuse a task that needs a reference which has no value. Report them all, so that one edit settles it."""
+    needed = []
+    for gap in draft.gaps:
+        if gap.keys[:2] == ("tasks", index):
+            unused = _NEVER_NEEDED if runner == EACH_TASK else _UNUSED_LOCALLY
+            matters = _field(gap.keys[2:]) not in unused or "spark_env_vars" in gap.keys
+        elif runner == EACH_TASK:
+            matters = gap.keys[0] in _SUBMITTED_WITH_TASKS
+        elif gap.keys[0] == "environment_variables":
+            matters = _uses_variables(job, job.tasks[index].work, gap.keys)
+        else:
+            matters = gap.keys[0] != "tasks" and "spark_env_vars" in gap.keys
+        if matters:
+            needed.append(gap)
+    for gap in needed[1:]:
+        draft.report.note("setting", gap.place, gap.message, *gap.needs)
+    if needed:
+        raise FindingError(needed[0].place, needed[0].message, "setting", needed[0].needs)
+
+
+def _field(keys: Keys) -> str | int | None:
+    """Return the field of a task, or of its type, that some keys lead into. Deeper names are the user's own."""
+    keys = keys[2:] if keys[:2] == ("for_each_task", "task") else keys
+    return next((key for key in keys if key not in TASK_TYPES), None)
+
+
+def _uses_variables(job: Job, work: Task, keys: Keys) -> bool:
+    """Return whether a task names the set of serverless variables that some keys lead into."""
+    wanted, sets = work.extra("environment_variables_key"), job.extra("environment_variables")
+    holder = sets[keys[1]] if keys[1:] else None
+    return holder.get("environment_variables_key") == wanted if isinstance(holder, dict) else bool(wanted)
+
+
+def _step(job: Job, task: Task, runner: Runner, at: Keys, draft: Draft) -> Step:
+    work, settings = task.work, draft.settings
+    if runner == BY_AIRFLOW:
+        return Step(task, BY_AIRFLOW)
+    if work.run_job_task and runner in (LOCAL, EACH_TASK):
+        job_id, place = work.run_job_task.job_id, draft.node.at(*at, "run_job_task", "job_id")
+        by_id = [
+            name.removeprefix("jobs.")
+            for name, each in settings.ids.items()
+            if each == job_id and name.startswith("jobs.")
+        ]
+        if keys := _JOB_REFERENCE.findall(job_id) or by_id:
+            if legacy := [
+                name for name in work.run_job_task.model_extra or () if name in work.run_job_task.passed
+            ]:
+                raise FindingError(
+                    place, f"{legacy[0]} cannot be passed to a DAG. Use job_parameters.", "setting"
+                )
+            return Step(task, DAG, settings.dag_id(keys[0]))
+        if runner == LOCAL or "${" in job_id:
+            message = f'which job has the id {job_id} is not known. Give it under ids in lakeflow.yml, as "jobs.KEY".'
+            raise FindingError(place, message, "setting", ("ids", f"jobs.KEY_OF_{job_id}", job_id))
+    if runner == LOCAL:
+        _check_local(task, at, draft)
+    elif runner == EACH_TASK:
+        _check_libraries(job, task, at, draft)
+    return Step(task, runner, _code(job, work, runner, at, draft) if work.type in CODE_FIELDS else None)
+
+
+def _check_local(task: Task, at: Keys, draft: Draft) -> None:
+    work = task.work
+    saved_query = work.sql_task and not work.sql_task.file
+    if work.type not in LOCAL_TYPES or saved_query:
+        what = "a saved query, alert or dashboard" if saved_query else f"a {work.type}"
+        message = f'the task "{task.task_key}" is {what}, which cannot run locally. Give it a runner in lakeflow.yml.'
+        needs = ("jobs", draft.entry.key, "tasks", task.task_key) if saved_query else ("runners", work.type)
+        raise FindingError(draft.node.at(*at, work.type), message, "setting", (*needs, EACH_TASK))
+    if work.sql_task and not draft.settings.connections.sql:
+        message = f'the task "{task.task_key}" needs a database. Set connections.sql in lakeflow.yml.'
+        raise FindingError(
+            draft.node.at(*at, "sql_task"), message, "setting", ("connections", "sql", "postgres_default")
+        )
+
+
+def _check_libraries(job: Job, task: Task, at: Keys, draft: Draft) -> None:
+    wanted: list[tuple[Keys, object]] = [
+        ((*at, "libraries"), each.get("whl") or each.get("jar") or each.get("requirements"))
+        for each in task.work.extra("libraries") or ()
+        if isinstance(each, dict)
+    ]
+    own_key, environments = task.work.extra("environment_key"), job.extra("environments")
+    for keys, text in strings({"environments": environments}, "."):
+        is_dependency = keys[2:4] == ("spec", "dependencies") and _LOCAL_FILE.search(text)
+        if is_dependency and environments[keys[1]].get("environment_key") == own_key:
+            wanted.append((keys, text.split()[-1]))
+    for keys, path in wanted:
+        if isinstance(path, str) and not path.startswith("/") and ":" not in path:
+            message = (
+                f"only a deployment knows where {path} goes. Use the databricks runner, or a workspace path."
+            )
+            needs = ("jobs", draft.entry.key, "runner", "databricks")
+            raise FindingError(draft.node.at(*keys), message, "setting", needs)
+
+
+def _code(job: Job, work: Task, runner: Runner, at: Keys, draft: Draft) -> str | None:
+    """Return the path of a task's code, as its runner reaches it."""
+    holder = getattr(work, work.type)
+    *parents, field = CODE_FIELDS[work.type]
+    if (holder := getattr(holder, parents[0]) if parents else holder) is None:
+        return None
+    path, root = getattr(holder, field), draft.config.root
+    place = draft.node.at(*at, work.type, *parents, field)
+    from_git = job.takes_from_git(holder.source)
+    is_relative = not path.startswith("/") and ":" not in path
+    if runner == EACH_TASK:
+        if from_git or not (is_relative or path.startswith(f"{root}/")):
+            return str(path)
+        return _deployed_path(os.path.join(place.file.parent, path), work, place, draft)
+    if is_relative:
+        return os.path.normpath(
+            os.path.join(_git_root(draft) if from_git else os.path.dirname(place.file), path)
+        )
+    if mapped := local_folder(path, draft.settings, root):
+        return mapped
+    if runner != LOCAL or path.startswith(f"{root}/") or find_code(path.removeprefix("file:"), work.type):
+        return str(path.removeprefix("file:"))
+    message = f"{path} is not on this machine. Map its folder under workspace_paths in lakeflow.yml."
+    raise FindingError(place, message, "setting", ("workspace_paths", path.rpartition("/")[0], "./src"))
+
+
+def _git_root(draft: Draft) -> str:
+    root = draft.config.root
+    if draft.settings.git_root:
+        return absolute(draft.settings.git_root, root)
+    return str(next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root))
+
+
+def _deployed_path(local: str, work: Task, place: Place, draft: Draft) -> str:
+    interpolator = Interpolator(draft.config.lookup)
+    base = interpolator.resolve("${workspace.file_path}", place)
+    for gap in interpolator.gaps:
+        raise FindingError(place, f"the task's deployed path needs {gap.message}", "setting", gap.needs)
+    relative = Path(os.path.relpath(local, draft.config.root))
+    if relative.parts[:1] == ("..",):
+        raise FindingError(
+            place,
+            "this file is outside the bundle, so where it is deployed is not known. Give its workspace path.",
+            "setting",
+        )
+    # The workspace drops a notebook's extension.
+    return f"{base}/{(relative.with_suffix('') if work.notebook_task else relative).as_posix()}"
+
+
+def _check_task_values(job: Job, steps: dict[str, Step], references: References, draft: Draft) -> None:
+    """Refuse to submit tasks one by one where a value would not get from one to the next."""
+    lost = []
+    for found in references.values():
+        for keys, names in found:
+            if names[0] == "tasks" and names[2] in ("values", "output"):
+                setter = next(
+                    step
+                    for step in steps.values()
+                    if names[1] in (step.task.task_key, step.task.work.task_key)
+                )
+                if setter.runner == EACH_TASK:
+                    lost.append((draft.node.at(*keys), names[1]))
+    for index, task in enumerate(job.tasks):
+        if steps[task.task_key].runner == EACH_TASK and task.work.type in (
+            "notebook_task",
+            "spark_python_task",
+        ):
+            at: Keys = ("tasks", index, "for_each_task", "task") if task.for_each_task else ("tasks", index)
+            code = find_code(_code(job, task.work, "", at, draft) or "", task.work.type)
+            if code and b"taskValues" in code.read_bytes():
+                lost.append((draft.node.at(*at), task.task_key))
+    for place, key in lost:
+        message = (
+            f'task values of "{key}" would be lost between runs that are submitted one by one. '
+            "Use the databricks runner."
+        )
+        draft.report.note("setting", place, message, "jobs", draft.entry.key, "runner", "databricks")
+        draft.report.blocked = True

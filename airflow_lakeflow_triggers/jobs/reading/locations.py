@@ -1,0 +1,62 @@
+"""Where a volume or a table really is: from the settings, or else from Unity Catalog when it is watched."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
+from airflow_lakeflow_triggers.jobs.reading.settings import absolute
+from airflow_lakeflow_triggers.jobs.settings import Location, Settings, longest_prefix
+
+
+def mapped_folder(location: Location, rest: str, settings: Settings, root: Path) -> dict[str, Any]:
+    """Return the options of a ``FileArrival`` for a folder below one of the settings' locations."""
+    default = settings.connections.storage if "://" in location.url else None
+    return {
+        "url": f"{absolute(location.url, root).rstrip('/')}/{rest}",
+        "conn_id": location.conn_id or default,
+        "queue": location.queue,
+    }
+
+
+def locate_folder(
+    url: str, place: Place, settings: Settings, root: Path, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the options of a ``FileArrival`` that say where a folder is."""
+    connections = settings.connections
+    url = url.removeprefix("dbfs:") if url.startswith("dbfs:/Volumes/") else url
+    if mapped := longest_prefix(url, settings.locations):
+        found = mapped_folder(settings.locations[mapped[0]], mapped[1], settings, root)
+        return found | {name: given[name] for name in ("conn_id", "queue") if given.get(name)}
+    if not url.startswith(("/Volumes/", "dbfs:")):
+        return {"url": url, "conn_id": given.get("conn_id") or connections.storage}
+    if url.startswith("/Volumes/") and connections.databricks and connections.storage:
+        return {"url": url, "conn_id": connections.databricks, "storage_conn_id": connections.storage}
+    volume = "/".join(url.rstrip("/").split("/")[:5])
+    message = f"where {volume} is stored is not known. Give its URL under locations in lakeflow.yml."
+    raise FindingError(
+        place, message, "setting", ("locations", volume, "{url: s3://bucket/path, conn_id: aws_default}")
+    )
+
+
+def locate_table(name: str, place: Place, settings: Settings, root: Path) -> dict[str, Any]:
+    """Return the options of a ``Table``. Unity Catalog's names do not mind letter case."""
+    connections, plain = settings.connections, name.replace("`", "")
+    if "/" in name:
+        return {"url": name, "conn_id": connections.storage}
+    for known, table in settings.tables.items():
+        if known.replace("`", "").lower() == plain.lower():
+            stored = (
+                {"url": absolute(table.url, root), "conn_id": table.conn_id or connections.storage}
+                if table.url
+                else {}
+            )
+            return {**table.model_dump(exclude_none=True), **stored, "name": plain}
+    if plain.count(".") != 2:
+        raise FindingError(place, f'"{name}" is not a full name. Write it as catalog.schema.table.')
+    if connections.databricks:
+        return {"name": plain, "conn_id": connections.databricks, "storage_conn_id": connections.storage}
+    message = f"where {plain} is stored is not known. Give its URL under tables in lakeflow.yml."
+    raise FindingError(
+        place, message, "setting", ("tables", plain, "{url: s3://bucket/path, conn_id: aws_default}")
+    )

@@ -1,0 +1,78 @@
+"""Collects the findings about one definition."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError, Kind, Place
+from airflow_lakeflow_triggers.jobs.reading.tree import Keys, Map
+from airflow_lakeflow_triggers.specs.base import UNKNOWN_OPTION, explain, suggest
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Report:
+    """
+    Findings about one job, or about none in particular.
+
+    :ivar blocked: Whether one of them keeps the job from becoming a DAG.
+    """
+
+    def __init__(self, findings: list[Finding], job: str | None = None) -> None:
+        self.findings = findings
+        self.blocked = False
+        self._job = job
+
+    def add(self, finding: Finding) -> None:
+        """Record a finding once."""
+        self.blocked |= finding.kind == "invalid"
+        if (finding := replace(finding, job=self._job)) not in self.findings[-200:]:
+            self.findings.append(finding)
+
+    def note(self, kind: Kind, place: Place, message: str, *needs: str) -> None:
+        """Record a finding. ``needs`` is as in :class:`Finding`."""
+        self.add(Finding(kind, place, message, needs=needs))
+
+    def unknown(self, place: Place, name: object, known: Iterable[str]) -> None:
+        """Warn of a field that nothing reads."""
+        self.note(
+            "warning", place, f'"{name}" is not a known field, and is ignored. {suggest(str(name), known)}'
+        )
+
+    def unknown_keys(self, node: Map, known: Iterable[str]) -> None:
+        """Warn of each key of a mapping that nothing reads."""
+        for name in [name for name in node if name not in known]:
+            self.unknown(node.at(name), name, known)
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Record a finding that is raised, and go on after the block."""
+        try:
+            yield
+        except FindingError as error:
+            self.add(error.finding)
+            self.blocked = True
+
+
+def validate(model: type[M], data: Any, node: Map, names: dict[str, str] | None = None) -> M:
+    """
+    Build a model, or raise its first fault at the line where that was written.
+
+    :param names: The file's name for each field that it calls something else.
+    """
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        path, message = explain(error)[0]
+        keys: Keys = tuple((names or {}).get(str(key), key) for key in path if "[" not in str(key))
+        if message.startswith(UNKNOWN_OPTION):
+            keys = (*keys, message.split('"')[1])
+        label = next(
+            (f"{key}: " for key in reversed(keys) if isinstance(key, str) and f'"{key}"' not in message), ""
+        )
+        raise FindingError(
+            node.at(*keys), f"{label}{message.rstrip('.')}{'' if message.endswith('?') else '.'}"
+        ) from None

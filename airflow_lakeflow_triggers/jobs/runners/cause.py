@@ -1,0 +1,125 @@
+"""What started a run."""
+
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from airflow.sdk import Context
+
+from airflow_lakeflow_triggers.calendars.spans import Window
+from airflow_lakeflow_triggers.calendars.zones import plain
+from airflow_lakeflow_triggers.errors import LakeflowError
+from airflow_lakeflow_triggers.jobs.plan import JobTrigger, Plan
+from airflow_lakeflow_triggers.jobs.references import TIME_PARTS
+from airflow_lakeflow_triggers.operators.changes import firing
+from airflow_lakeflow_triggers.specs.clock import ClockTrigger
+from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow
+from airflow_lakeflow_triggers.watching.names import watcher_assets
+
+_TYPES = {
+    "FileArrival": "file_arrival", "TableUpdate": "table", "SqlChange": "table", "ModelUpdate": "model",
+    "Continuous": "continuous",
+}  # fmt: skip
+
+
+class Cause:
+    """Which of a job's triggers started a run, and with what."""
+
+    def __init__(self, plan: Plan, context: Context) -> None:
+        self._plan = plan
+        self._run: Any = context["dag_run"]
+        self._asset, self.changes = firing(context)
+
+    @property
+    def logical_time(self) -> datetime:
+        """The time that the run stands for."""
+        return plain(self._run.logical_date or self._run.run_after)
+
+    @cached_property
+    def trigger(self) -> JobTrigger | None:
+        """The trigger, unless a person or another job started the run."""
+        triggers = self._plan.triggers
+        if self._asset:
+            spec = watcher_assets(self._plan.dag_id, [each.spec for each in triggers]).get(self._asset)
+            return next((each for each in triggers if each.spec is spec), None)
+        if self._run.run_type not in ("scheduled", "backfill"):
+            return None
+        just_before = self.logical_time - timedelta.resolution
+        timed = [each for each in triggers if not isinstance(each.spec, DataTrigger)]
+        due = [
+            each
+            for each in timed
+            if isinstance(each.spec, ClockTrigger) and each.spec.next_after(just_before) == self.logical_time
+        ]
+        return next(iter(due or timed), None)
+
+    @property
+    def window(self) -> Window | None:
+        """The run's window, if the job has them."""
+        for each in self._plan.triggers:
+            if isinstance(each.spec, TumblingWindow):
+                return each.spec.window_of_run(
+                    self._run.logical_date and self.logical_time, plain(self._run.run_after)
+                )
+        return None
+
+    def resolve(self, names: list[str]) -> object:
+        """Return the value of a reference under ``job.trigger``. Where no such trigger fired, it is empty."""
+        match names:
+            case ["type"] if self.trigger:
+                return _TYPES.get(type(self.trigger.spec).__name__, "periodic")
+            case ["type"]:
+                return "run_job_task" if self._run.run_id.startswith("run_job__") else "one_time"
+            case ["time", part]:
+                at = plain(self._run.run_after)
+                by_clock = self.trigger and isinstance(self.trigger.spec, ClockTrigger)
+                return TIME_PARTS[part](at.replace(second=0, microsecond=0) if by_clock else at)
+            case ["tumbling_window", bound, part]:
+                if self.window is None:
+                    raise LakeflowError("This job has no tumbling_window trigger, so a run has no window.")
+                return TIME_PARTS[part](getattr(self.window, bound))
+            case ["file_arrival", _]:
+                return self._location()
+            case ["table_update", "updated_tables"]:
+                return list(dict.fromkeys(change["table"] for change in self.changes if "table" in change))
+            case ["table_update", *rest]:
+                return self._commit(rest)
+            case ["model", _]:
+                return [change for change in self.changes if "full_name" in change]
+            case ["changes"]:
+                return list(self.changes)
+        return []
+
+    def _location(self) -> str:
+        watching = next(
+            (each for each in (self.trigger, *self._plan.triggers) if each and each.location), None
+        )
+        if watching is None:
+            return ""
+        # A local task cannot open a volume by its path in Databricks.
+        remote = (
+            any(str(step.runner).startswith("databricks") for step in self._plan.steps.values())
+            or not self._plan.steps
+        )
+        return str(watching.location if remote else getattr(watching.spec, "url", ""))
+
+    def _commit(self, names: list[str]) -> object:
+        table = None if names[0] in ("version", "commit_timestamp") else names.pop(0).lower()
+        commits = [
+            each
+            for each in self.changes
+            if "version" in each and table in (None, each.get("table", "").lower())
+        ]
+        if len({each.get("table") for each in commits}) > 1:
+            raise LakeflowError(
+                "Several tables changed. Name one, as in {{job.trigger.table_update.`a.b.c`.version}}."
+            )
+        if not commits:
+            return ""
+        last = commits[-1]
+        return (
+            last["version"]
+            if names == ["version"]
+            else TIME_PARTS[names[1]](datetime.fromisoformat(last["committed_at"]))
+        )

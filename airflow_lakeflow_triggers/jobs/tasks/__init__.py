@@ -1,0 +1,1 @@
+"""The operators that a job's DAG is made of."""

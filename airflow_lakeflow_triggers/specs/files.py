@@ -1,0 +1,135 @@
+"""The spec for files arriving in a folder."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from airflow_lakeflow_triggers.specs.base import OneOrMore
+from airflow_lakeflow_triggers.specs.data import DataTrigger, Url, normalise_url
+from airflow_lakeflow_triggers.specs.durations import Interval
+
+FileEvent = Literal["created", "modified", "deleted"]
+
+UNFINISHED = (".*", "_temporary", "*.tmp", "*.part", "*.crc", "*_$folder$", "lost+found")
+
+
+class FileArrival(DataTrigger):
+    """
+    Starts a run when files change anywhere below a folder. It has every option of :class:`DataTrigger`.
+
+    Filters apply to a file's path relative to ``url``, and a file must pass all that are set.
+
+    :param url: The folder: an fsspec URL or an absolute local path.
+    :param pattern: Globs, one of which must match. One without a ``/`` matches the file's name at any
+        depth; in one with a ``/``, ``*`` stays within a folder and ``**`` crosses folders.
+    :param prefix: What the relative path must begin with.
+    :param suffix: What the relative path must end with.
+    :param case_sensitive: Whether those three filters mind letter case.
+    :param ignore: Globs for names of files and folders that are never looked at.
+    :param events: Which of ``created``, ``modified`` and ``deleted`` fire.
+    :param ignore_empty: Treat a file of no bytes as not there yet.
+    :param min_count: Hold changes until there are this many.
+    :param marker: A glob for a flag file, such as ``_SUCCESS``. Changes are held until one is written in
+        their folder or a folder above it.
+    :param per_file: Start one run for each file.
+    :param queue: The URL of an SQS or Azure Storage queue that gets the folder's events, and that nothing
+        else reads. They then replace listing.
+    :param reconcile_interval: With a queue, how often a full listing catches what the events missed.
+    :param storage_conn_id: For a ``/Volumes`` path that is looked up in Unity Catalog through ``conn_id``,
+        the connection to the volume's storage.
+    """
+
+    url: Url = Field(kw_only=False)
+    pattern: OneOrMore[str] = ()
+    prefix: str = ""
+    suffix: str = ""
+    case_sensitive: bool = True
+    ignore: OneOrMore[str] = UNFINISHED
+    events: OneOrMore[FileEvent] = Field(default=("created", "modified"), min_length=1)
+    ignore_empty: bool = False
+    min_count: int = Field(default=1, ge=1)
+    marker: str | None = Field(default=None, min_length=1)
+    per_file: bool = False
+    queue: str | None = None
+    reconcile_interval: Interval = timedelta(hours=1)
+    storage_conn_id: str | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, url: Any, **options: Any) -> None: ...
+
+    @field_validator("url")
+    @classmethod
+    def _refuse_wildcards(cls, url: str) -> str:
+        if "*" in url:
+            raise ValueError(
+                f'"{url}" has a wildcard. Give the folder alone, and the rest as pattern="*.csv".'
+            )
+        return url
+
+    @field_validator("pattern", "marker")
+    @classmethod
+    def _check_globs(cls, value: tuple[str, ...] | str | None) -> tuple[str, ...] | str | None:
+        for glob in [value] if isinstance(value, str) else value or ():
+            if glob.startswith("/") or any("**" in part and part != "**" for part in glob.split("/")):
+                raise ValueError(f'"{glob}" can match nothing. Write it like "*.csv" or "2027/**/*.csv".')
+        return value
+
+    @field_validator("events")
+    @classmethod
+    def _order_events(cls, events: tuple[FileEvent, ...]) -> tuple[FileEvent, ...]:
+        # A set has another order in each process, and a trigger whose arguments differ is restarted.
+        return tuple(sorted(set(events)))
+
+    @model_validator(mode="after")
+    def _refuse_coalescing_single_files(self) -> Self:
+        if self.per_file and self.coalesce:
+            raise ValueError("per_file and coalesce contradict each other. Remove one.")
+        return self
+
+    @field_validator("queue")
+    @classmethod
+    def _check_queue(cls, queue: str | None) -> str | None:
+        if queue is not None and not queue.startswith(("https://", "http://")):
+            raise ValueError(f'"{queue}" is not a URL. Give the queue\'s URL, not its name or ARN.')
+        return queue and normalise_url(queue)
+
+    @model_validator(mode="after")
+    def _check_storage(self) -> Self:
+        if self.queue and not (self.storage_conn_id or self.url.startswith(("s3", "abfs", "az", "wasb"))):
+            raise ValueError("a queue works with S3 and Azure Storage only. Remove it.")
+        if self.conn_id and self.url.startswith("/Volumes/") and not self.storage_conn_id:
+            raise ValueError("a volume is listed in its own storage. Give storage_conn_id too.")
+        if self.storage_conn_id and not (
+            self.conn_id and self.url.startswith("/Volumes/") and self.url.count("/") >= 4
+        ):
+            raise ValueError(
+                "storage_conn_id goes with a /Volumes/catalog/schema/volume path, and a Databricks conn_id."
+            )
+        return self
+
+    @property
+    def identity(self) -> str:
+        return self.url
+
+    @property
+    def timeless(self) -> str | None:
+        if "deleted" in self.events:
+            return "deletions"
+        return None if "created" in self.events else "whether a file is new or modified"
+
+    @property
+    def batch_size(self) -> int:
+        return 1 if self.per_file else self.max_changes
+
+    @property
+    def default_active_runs(self) -> int:
+        return 16 if self.per_file else 1
+
+    def describe(self) -> str:
+        matching = ", ".join(
+            [*self.pattern, *([f"{self.prefix}*{self.suffix}"] if self.prefix or self.suffix else [])]
+        )
+        files = f"files ({matching})" if matching else "files"
+        return f"When {files} are {' or '.join(self.events)} in {self.url}"

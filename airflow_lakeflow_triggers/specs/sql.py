@@ -1,0 +1,57 @@
+"""The spec for changes in a database."""
+
+import re
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from airflow_lakeflow_triggers.specs.data import DataTrigger
+
+_PART = r'(?:[^\W\d][\w$#]*|"[^"\\\0]+"|`[^`\\\0]+`|\[[\w $#-]+\])'
+_IDENTIFIER = re.compile(rf"{_PART}(?:\.{_PART}){{0,3}}")
+
+
+class SqlChange(DataTrigger):
+    """
+    Starts a run when a database changes. It has every option of :class:`DataTrigger`.
+
+    The first value that it sees is the baseline, unless that is a watermark later than ``since``.
+
+    :param conn_id: Any common-sql connection.
+    :param table: The table to watch.
+    :param column: Its watermark: a column, such as an id or an update time, that only grows.
+    :param query: Or else a query that returns one value.
+    """
+
+    conn_id: str = Field(kw_only=False)
+    table: str | None = None
+    column: str | None = None
+    query: str | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, conn_id: str, **options: Any) -> None: ...
+
+    @field_validator("table", "column")
+    @classmethod
+    def _check_name(cls, name: str | None) -> str | None:
+        if name is not None and not _IDENTIFIER.fullmatch(name):
+            raise ValueError(f'"{name}" is not a SQL name. Quote it as your database does, or give a query.')
+        return name
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (bool(self.table), bool(self.column)) != (not self.query, not self.query):
+            raise ValueError("give a table and its column, or else a query.")
+        return self
+
+    @property
+    def identity(self) -> str:
+        return self.query or f"{self.table}.{self.column}"
+
+    @property
+    def timeless(self) -> str | None:
+        return "a query's value change" if self.query else None
+
+    def describe(self) -> str:
+        return f"When {self.column} grows in {self.table}" if self.table else "When a query's value changes"

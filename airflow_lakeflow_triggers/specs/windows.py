@@ -1,0 +1,189 @@
+"""Specs for tumbling windows and what they depend on."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta, timezone
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, TypeAdapter, field_validator, model_validator
+
+from airflow_lakeflow_triggers.calendars import words
+from airflow_lakeflow_triggers.calendars.spans import Months, Span, Window, describe_span, shift
+from airflow_lakeflow_triggers.specs.base import Instant, OneOrMore, Spec, TriggerSpec
+from airflow_lakeflow_triggers.specs.durations import Duration, Interval, Offset, Size
+from airflow_lakeflow_triggers.windows.grid import Grid
+
+# Month lengths repeat after four years, so this many windows show every case.
+_SAMPLE = 48
+_SHORTEST_MONTH = timedelta(days=28)
+_DATETIME = TypeAdapter(datetime)
+
+
+class WindowDependency(Spec):
+    """
+    Makes a window that starts at W wait for every window that overlaps [W + offset, W + offset + size).
+
+    :param dag_id: The window DAG to wait for. By default, the window's own.
+    :param offset: By default none or, on the window's own DAG, such that the range ends at W.
+    :param size: By default, the waiting window's own size.
+    """
+
+    dag_id: str | None = Field(default=None, kw_only=False, min_length=1)
+    offset: Offset | None = Field(default=None, kw_only=False)
+    size: Size | None = Field(default=None, kw_only=False)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, dag_id: str | None = None, offset: Any = None, size: Any = None, **options: Any
+        ) -> None: ...
+
+    def range_for(self, window: Window) -> Window:
+        """Return the stretch of time that must have succeeded before this window runs."""
+        if self.offset is None and self.dag_id is None:
+            start = shift(window.start, self.size, -1) if self.size else window.start - timedelta.resolution
+            return Window(start, window.start)
+        offset = self.offset or timedelta(0)
+        start = shift(window.start, offset)
+        if self.size is None:
+            # Several days can fall on the last of a shorter month, and each keeps its length there.
+            length = window.end - window.start
+            return Window(start, start + length if length < _SHORTEST_MONTH else shift(window.end, offset))
+        if type(offset) is type(self.size):
+            # In one step, or a short month on the way would move the end.
+            return Window(start, shift(window.start, offset + self.size))  # type: ignore[operator]
+        return Window(start, shift(start, self.size))
+
+    def describe(self) -> str:
+        """Name what is waited for."""
+        parts = [
+            f"{name} {describe_span(span)}"
+            for name, span in (("offset", self.offset), ("size", self.size))
+            if span
+        ]
+        return (self.dag_id or "itself") + (f" ({', '.join(parts)})" if parts else "")
+
+
+class TumblingWindow(TriggerSpec):
+    """
+    Runs once for every window of time since a start, oldest first.
+
+    :param start: The start of the first window. It may be long past.
+    :param size: Seconds, a ``timedelta``, or text like "15 minutes" or "1 month".
+    :param end: Only windows that end by this run.
+    :param delay: How long after its end a window is due.
+    :param max_concurrency: How many windows may execute at once. Waiting ones do not count.
+    :param depends_on: What must have succeeded first.
+    :param dependency_timeout: How long a window waits for that before it fails.
+    :param retries: The default for each task's ``retries``.
+    :param retry_delay: The default for each task's ``retry_delay``, where there are retries.
+    :param cutover: Windows that end by this were run by another system: they count as done, and do not run.
+    """
+
+    start: Instant = Field(kw_only=False)
+    size: Size = Field(kw_only=False)
+    end: Instant | None = Field(default=None, kw_only=False)
+    delay: Duration = Field(default=timedelta(0), kw_only=False)
+    max_concurrency: int = Field(default=50, ge=1, le=1000, kw_only=False)
+    depends_on: OneOrMore[WindowDependency] = Field(default=(), kw_only=False)
+    dependency_timeout: Interval = timedelta(days=7)
+    retries: int = Field(default=0, ge=0)
+    retry_delay: Duration = timedelta(seconds=30)
+    cutover: Instant | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, start: Any, size: Any, *more: Any, **options: Any) -> None: ...
+
+    @field_validator("size")
+    @classmethod
+    def _refuse_slivers(cls, size: Span) -> Span:
+        if isinstance(size, timedelta) and size < timedelta(seconds=1):
+            raise ValueError("a window is at least one second long.")
+        return size
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _refuse_drift(cls, data: Any, build: Callable[[Any], Self]) -> Self:
+        spec = build(data)
+        is_monthly = isinstance(data, dict) and isinstance(spec.size, Months)
+        # A stored start is in UTC, so the scheduler skips this.
+        if is_monthly and (offset := _DATETIME.validate_python(data["start"]).utcoffset()):
+            written = spec.start.astimezone(timezone(offset))
+            for index in range(_SAMPLE):
+                local = shift(written, spec.size, index)
+                if (found := spec.grid.window(index).start) != local:
+                    raise ValueError(
+                        f"months are counted in UTC, so a window would start at {found:%Y-%m-%dT%H:%MZ}, and not on "
+                        f"{local:%Y-%m-%d}. Write the start in UTC."
+                    )
+        return spec
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.end and self.end < self.grid.window(0).end:
+            raise ValueError(f"end is before the first window ({self.grid.window(0)}) closes. Move it later.")
+        for dependency in self.depends_on:
+            for window in map(self.grid.window, range(_SAMPLE) if dependency.dag_id is None else ()):
+                if (needed := dependency.range_for(window)).end > window.start:
+                    raise ValueError(
+                        f"the window {window} would wait for {needed}, and so for itself. "
+                        "Give a negative offset that is at least as long as the size."
+                    )
+        return self
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The windows."""
+        return Grid(self.start, self.size, self.end, self.cutover)
+
+    @property
+    def upstream_ids(self) -> list[str]:
+        """The other DAGs that this waits for."""
+        return sorted({each.dag_id for each in self.depends_on if each.dag_id})
+
+    @property
+    def is_self_dependent(self) -> bool:
+        """Whether a window waits for earlier ones of its own DAG."""
+        return any(each.dag_id is None for each in self.depends_on)
+
+    def due_at(self, window: Window) -> datetime:
+        """Return when a window may start."""
+        return window.end + self.delay
+
+    def due_by(self, moment: datetime) -> range:
+        """Return the numbers of the windows that may have started by a moment."""
+        return self.grid.closed_by(moment - self.delay)
+
+    def window_of_run(self, logical_date: datetime | None, run_after: datetime) -> Window:
+        """Return the window that starts at a run's logical date or, failing that, the last to close before it."""
+        moment = logical_date or run_after
+        index = self.grid.index_at(moment)
+        window = self.grid.window(index)
+        return window if window.start == logical_date else self.grid.window(index - 1)
+
+    def describe(self) -> str:
+        parts = [f"Windows of {describe_span(self.size)} from {self.start:%Y-%m-%d %H:%M:%S} UTC"]
+        if self.end:
+            parts.append(f"until {self.end:%Y-%m-%d %H:%M:%S}")
+        if self.delay:
+            parts.append(f"{words.duration(self.delay)} after each closes")
+        if self.depends_on:
+            parts.append(f"waiting for {words.listing(each.describe() for each in self.depends_on)}")
+        return ", ".join(parts)
+
+
+def find_cycle(dag_id: str, upstreams_of: Callable[[str], Iterable[str]]) -> str | None:
+    """Describe a cycle among the window DAGs that this one waits for, if there is one."""
+    graph: dict[str, Iterable[str]] = {}
+    pending = [dag_id]
+    while pending:
+        if (each := pending.pop()) not in graph:
+            graph[each] = list(upstreams_of(each))
+            pending += graph[each]
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return f"windows wait for each other in a cycle: {' -> '.join(reversed(error.args[1]))}. Remove one dependency."
+    return None

@@ -1,0 +1,1 @@
+"""Tumbling windows: their grid, what they wait for, and which have finished."""
