@@ -8,7 +8,8 @@ from airflow.utils.session import create_session
 from airflow_lakeflow_triggers.calendars.words import ago
 from airflow_lakeflow_triggers.cli.output import command, print_json, print_table
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.internals.overview import BROKEN, overview, tally
+from airflow_lakeflow_triggers.internals.overview import BROKEN, overview
+from airflow_lakeflow_triggers.internals.window_overview import tally
 
 
 @command

@@ -9,7 +9,7 @@ from airflow.utils.session import create_session
 
 from airflow_lakeflow_triggers.cli.output import command, parse_time, print_json, print_table
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.internals.overview import describe_wait, tally
+from airflow_lakeflow_triggers.internals.window_overview import describe_wait, tally
 from airflow_lakeflow_triggers.internals.window_runs import WindowRuns
 
 

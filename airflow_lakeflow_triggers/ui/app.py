@@ -12,7 +12,8 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 
 from airflow_lakeflow_triggers.calendars.words import ago
-from airflow_lakeflow_triggers.internals.overview import BROKEN, describe_wait, overview, tally
+from airflow_lakeflow_triggers.internals.overview import BROKEN, overview
+from airflow_lakeflow_triggers.internals.window_overview import describe_wait, tally
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{}'; frame-ancestors 'self'"
 
