@@ -14,16 +14,20 @@ from airflow import settings
 from airflow.dag_processing.dagbag import DagBag, sync_bag_to_db
 from airflow.jobs.job import Job
 from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
+from airflow.models.asset import AssetActive, AssetEvent, AssetModel
+from airflow.models.backfill import Backfill
 from airflow.models.dag import DagModel
 from airflow.models.dagbundle import DagBundleModel
 from airflow.models.dagrun import DagRun
+from airflow.models.log import Log
 from airflow.models.taskinstance import clear_task_instances
+from airflow.models.trigger import Trigger
 from airflow.sdk import timezone
 from airflow.utils.db import initdb
 from airflow.utils.db_cleanup import run_cleanup
 from airflow.utils.session import create_session
 from airflow.utils.state import State, TaskInstanceState
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 
 from tests.deployment import HEADER
 
@@ -52,6 +56,13 @@ def migrate():
     initdb()
     with create_session() as session:
         session.merge(DagBundleModel(name=BUNDLE))
+
+
+def empty():
+    """Delete every DAG and all that belongs to it, from a database that tests share."""
+    with create_session() as session:
+        for model in (DagRun, Backfill, DagModel, AssetEvent, AssetActive, AssetModel, Trigger, Log):
+            session.execute(delete(model))
 
 
 class Metadata:

@@ -112,6 +112,37 @@ def running(name, arguments, port, **environment):
                 process.wait()
 
 
+class MySql:
+    def __init__(self, port):
+        self.port = port
+        self.url = f"mysql+pymysql://root@127.0.0.1:{port}/airflow"
+
+    def rows(self, query, *values, database="airflow"):
+        import pymysql
+
+        session = pymysql.connect(
+            host="127.0.0.1", port=self.port, user="root", database=database, autocommit=True
+        )
+        with session, session.cursor() as cursor:
+            cursor.execute(query, values or None)
+            return list(cursor.fetchall())
+
+
+@contextmanager
+def mysql():
+    """Yield MySQL 8.4 with its default settings, and an empty database named airflow."""
+    with tempfile.TemporaryDirectory(prefix="lakeflow-mysql-") as data:
+        options = f"--no-defaults --datadir={data}" + (" --user=root" if os.geteuid() == 0 else "")
+        subprocess.run(
+            [program("mysqld"), *options.split(), "--initialize-insecure"], check=True, capture_output=True
+        )
+        server = MySql(free_port())
+        listen = "--bind-address=127.0.0.1 --port={port} --socket={folder}/socket --mysqlx=OFF"
+        with running("mysqld", f"{options} {listen}", server.port):
+            server.rows("CREATE DATABASE airflow", database=None)
+            yield server
+
+
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

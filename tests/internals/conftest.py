@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from tests.metadata import Metadata, connected_to, migrate
+from tests import servers
+from tests.metadata import Metadata, connected_to, empty, migrate
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +20,45 @@ def metadata(migrated, tmp_path):
     file = shutil.copy(migrated, tmp_path)
     with connected_to(f"sqlite:///{file}"):
         yield Metadata(tmp_path / "dags")
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    with servers.postgres() as server:
+        with connected_to(server.url):
+            migrate()
+        yield server.url
+
+
+@pytest.fixture(scope="session")
+def mysql_url():
+    with servers.mysql() as server:
+        with connected_to(server.url):
+            migrate()
+        yield server.url
+
+
+@pytest.fixture
+def postgres_metadata(postgres_url, tmp_path):
+    with connected_to(postgres_url):
+        empty()
+        yield Metadata(tmp_path / "dags")
+
+
+@pytest.fixture
+def mysql_metadata(mysql_url, tmp_path):
+    with connected_to(mysql_url):
+        empty()
+        yield Metadata(tmp_path / "dags")
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("metadata", id="sqlite"),
+        pytest.param("postgres_metadata", id="postgres", marks=pytest.mark.servers),
+        pytest.param("mysql_metadata", id="mysql", marks=pytest.mark.servers),
+    ]
+)
+def any_metadata(request):
+    """As ``metadata``, and in `make test-all` on PostgreSQL and on MySQL too."""
+    return request.getfixturevalue(request.param)

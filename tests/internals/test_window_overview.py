@@ -1,7 +1,8 @@
 from airflow_lakeflow_triggers.internals.overview import overview
 
 
-def test_windows_are_counted_by_state(metadata):
+def test_windows_are_counted_by_state(any_metadata):
+    metadata = any_metadata
     metadata.deploy("""
         with LakeflowDag("daily", TumblingWindow("2026-01-01", "1d", "2026-01-05", max_concurrency=2)):
             task(lambda: None, task_id="work")()
