@@ -12,6 +12,18 @@ class DefinitionError(LakeflowError, ValueError):
     """A trigger, job or setting is wrong as written."""
 
 
+class FieldError(DefinitionError):
+    """
+    A fault in one field of a mapping. The message names the field for people.
+
+    :param keys: The path to the field, for a reader that knows on which line it was written.
+    """
+
+    def __init__(self, message: str, *keys: str | int) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
 class SourceError(LakeflowError):
     """Something that is watched could not be read. Nothing is known about what changed."""
 

@@ -9,7 +9,7 @@ from dateutil.parser import isoparse
 from airflow_lakeflow_triggers.calendars.days import WEEKDAYS
 from airflow_lakeflow_triggers.calendars.recurrence import Frequency, Rule
 from airflow_lakeflow_triggers.calendars.zones import FIRST_YEAR, LAST_MOMENT, find_zone
-from airflow_lakeflow_triggers.errors import DefinitionError
+from airflow_lakeflow_triggers.errors import DefinitionError, FieldError
 
 _FREQUENCIES: tuple[Frequency, ...] = ("minute", "hour", "day", "week", "month", "year")
 
@@ -19,18 +19,24 @@ def parse_adf(recurrence: Mapping[str, Any]) -> Rule:
     fields = _fields(recurrence, "frequency", "interval", "startTime", "endTime", "timeZone", "schedule")
     frequency = next((each for each in _FREQUENCIES if each == str(fields.get("frequency")).lower()), None)
     if frequency is None:
-        raise DefinitionError(
-            f'frequency is "{fields.get("frequency")}". Use Minute, Hour, Day, Week, Month or Year.'
+        raise FieldError(
+            f'frequency is "{fields.get("frequency")}". Use Minute, Hour, Day, Week, Month or Year.',
+            "frequency",
         )
     if "startTime" not in fields:
         raise DefinitionError('startTime is missing. Add one, like "2027-01-31T06:00:00Z".')
-    zone = find_zone(str(fields.get("timeZone", "UTC")))
+    try:
+        zone = find_zone(str(fields.get("timeZone", "UTC")))
+    except DefinitionError as error:
+        raise FieldError(str(error), "timeZone") from None
     schedule = _fields(
         fields.get("schedule", {}), "hours", "minutes", "weekDays", "monthDays", "monthlyOccurrences"
     )
     for name, needs in (("weekDays", "week"), ("monthDays", "month"), ("monthlyOccurrences", "month")):
         if name in schedule and frequency != needs:
-            raise DefinitionError(f"{name} needs the frequency {needs.title()}. Change it, or remove {name}.")
+            raise FieldError(
+                f"{name} needs the frequency {needs.title()}. Change it, or remove {name}.", "schedule", name
+            )
 
     hours, minutes = _numbers(schedule, "hours", 0, 23), _numbers(schedule, "minutes", 0, 59)
     weekdays = [(_weekday(day), 0) for day in _listed(schedule.get("weekDays"))]
@@ -60,8 +66,8 @@ def parse_time(value: object, zone: tzinfo, name: str) -> datetime:
             raise ValueError
         return min(moment.replace(tzinfo=moment.tzinfo or zone, microsecond=0), LAST_MOMENT).astimezone(UTC)
     except (ValueError, OverflowError):
-        raise DefinitionError(
-            f'{name} "{value}" is not a time. Write it like "2027-01-31T06:00:00Z".'
+        raise FieldError(
+            f'{name} "{value}" is not a time. Write it like "2027-01-31T06:00:00Z".', name
         ) from None
 
 
@@ -71,7 +77,7 @@ def _fields(value: object, *names: str) -> dict[str, Any]:
         raise DefinitionError(f"expected an object with {', '.join(names)}, not {value!r}.")
     proper = {name.lower(): name for name in names}
     if unknown := [key for key in value if str(key).lower() not in proper]:
-        raise DefinitionError(f'"{unknown[0]}" is not a field here. Use {", ".join(names)}.')
+        raise FieldError(f'"{unknown[0]}" is not a field here. Use {", ".join(names)}.', unknown[0])
     return {proper[key.lower()]: each for key, each in value.items() if each not in (None, [], "")}
 
 
@@ -85,7 +91,8 @@ def _numbers(fields: Mapping[str, Any], name: str, low: int, high: int) -> list[
         number = int(value) if str(value).removeprefix("-").isdecimal() else None
         if number is None or not low <= number <= high or (low < 0 and number == 0):
             but = ", but not 0" if low < 0 else ""
-            raise DefinitionError(f"{name} holds {value!r}. Use whole numbers from {low} to {high:,}{but}.")
+            keys = [name] if name == "interval" else ["schedule", name]
+            raise FieldError(f"{name} holds {value!r}. Use whole numbers from {low} to {high:,}{but}.", *keys)
         numbers.append(number)
     return numbers
 

@@ -9,8 +9,7 @@ from airflow_lakeflow_triggers.calendars.words import counted
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.cli.output import command, print_json, printable
 from airflow_lakeflow_triggers.cli.projects import describe, from_here, next_starts, open_project
-from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.jobs.findings import Finding
+from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError
 from airflow_lakeflow_triggers.jobs.loading import dag_of
 from airflow_lakeflow_triggers.jobs.plan import Entry
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger
@@ -29,10 +28,8 @@ def run(args: Namespace) -> None:
         try:
             if entry.plan:
                 dag_of(entry)
-        except DefinitionError as error:
-            entry.findings.append(
-                Finding("invalid", entry.place, str(error).partition(f'"{entry.key}": ')[2], entry.key)
-            )
+        except FindingError as error:
+            entry.findings.append(error.finding)
     findings = list(map(from_here, project.all_findings))
     sound = [entry for entry in project.entries if not entry.invalid]
     if args.output:
@@ -103,9 +100,7 @@ def _backlog(entry: Entry) -> int:
 
 def _differences(entry: Entry) -> list[str]:
     """Say how a trigger behaves otherwise than where it came from."""
-    from_adf = entry.place.file.suffix.lower() == ".json" and not (
-        entry.plan and entry.plan.job.tasks[0].type != "adf_pipeline_task"
-    )
+    from_adf = entry.from_adf
     found = []
     for spec in (each.spec for each in entry.triggers):
         if isinstance(spec, FileArrival) and from_adf:

@@ -3,14 +3,22 @@
 import logging
 from typing import Any
 
+from airflow.sdk.execution_time.xcom import XCom
+
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.hooks.remote import Status
 from airflow_lakeflow_triggers.internals import supervisor
 
 START_TASK = "lakeflow.start"
 SKIPPED_KEY = "skipped"
+RUN_ID_PREFIX = "run_job__"
 
 log = logging.getLogger(__name__)
+
+
+def xcom_for_link(ti_key: Any, key: str) -> Any:
+    """Return an XCom, as an operator's link must read it: through the configured backend."""
+    return XCom.get_value(key=key, ti_key=ti_key)
 
 
 class DagRuns:
@@ -30,7 +38,8 @@ class DagRuns:
                 f'The DAG "{self._dag_id}" is paused, so its run would never start. Unpause it. '
                 "To keep its own triggers off, set manual for that job in lakeflow.yml."
             )
-        supervisor.start_run(self._dag_id, run_id := f"run_job__{token}", request)
+        run_id = RUN_ID_PREFIX + token
+        supervisor.start_run(self._dag_id, run_id, request)
         return run_id
 
     def status(self, run_id: str) -> Status:

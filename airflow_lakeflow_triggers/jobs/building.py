@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow.sdk import BaseOperator, Label
 
@@ -15,10 +15,17 @@ from airflow_lakeflow_triggers.jobs.plan import Plan, Step
 from airflow_lakeflow_triggers.jobs.runners.notifications import notify
 from airflow_lakeflow_triggers.jobs.settings import EACH_TASK
 from airflow_lakeflow_triggers.jobs.task_types import ADF
-from airflow_lakeflow_triggers.jobs.tasks import helpers
 from airflow_lakeflow_triggers.jobs.tasks.job import LakeflowJobOperator
+from airflow_lakeflow_triggers.jobs.tasks.lifecycle import (
+    DurationOperator,
+    EndOperator,
+    StartOperator,
+    duration_limits,
+)
+from airflow_lakeflow_triggers.jobs.tasks.preludes import InputsOperator, RunIfOperator
 from airflow_lakeflow_triggers.jobs.tasks.remote import RunLink
-from airflow_lakeflow_triggers.jobs.tasks.task import LakeflowRetries, LakeflowTaskOperator
+from airflow_lakeflow_triggers.jobs.tasks.task import LakeflowTaskOperator
+from airflow_lakeflow_triggers.jobs.tasks.timing import LakeflowRetries
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Continuous
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.stored import asset_name
@@ -33,26 +40,37 @@ def build_dag(plan: Plan) -> LakeflowDag:
     """Return a job's DAG, complete and validated."""
     dag = LakeflowDag(plan.dag_id, [each.spec for each in plan.triggers], **_dag_arguments(plan))
     roots = _add_tasks(dag, plan) if plan.steps else [_add_whole_job(dag, plan)]
-    if _reports_its_end(plan):
-        # Not a DAG callback: Airflow drops those of an imported definition whenever it lists the DAGs folder.
-        # As a teardown, this takes no part in the run's result.
-        working = [each for each in dag.tasks if not each.is_teardown]
-        leaves = [each for each in working if all(child.is_teardown for child in each.downstream_list)]
-        helpers.EndOperator(task_id="lakeflow.end", plan=plan, dag=dag, retries=2).as_teardown().set_upstream(
-            leaves
-        )
-    if plan.steps and helpers.duration_limits(plan):
-        roots.append(helpers.DurationOperator(task_id="lakeflow.duration", plan=plan, dag=dag, retries=2))
+    if plan.steps and (plan.job.notifies("on_success") or plan.job.notifies("on_failure")):
+        _add_end(dag, plan)
+    if plan.steps and duration_limits(plan):
+        roots.append(DurationOperator(task_id="lakeflow.duration", plan=plan, dag=dag, retries=2))
     if _skips_when_busy(plan) or (plan.steps and plan.job.notifies("on_start")):
-        admissions = asset_name(plan.dag_id, "admissions") if _skips_when_busy(plan) else None
-        alone: dict[str, Any] = (
-            {"max_active_tis_per_dag": 1, "inlets": [private_asset(admissions)]} if admissions else {}
-        )
-        helpers.StartOperator(
-            task_id=START_TASK, plan=plan, admissions=admissions, dag=dag, **alone
-        ).set_downstream(roots)
+        _add_start(dag, plan).set_downstream(roots)
     dag.validate()
     return dag
+
+
+def _add_start(dag: LakeflowDag, plan: Plan) -> BaseOperator:
+    if not _skips_when_busy(plan):
+        return StartOperator(task_id=START_TASK, plan=plan, dag=dag, admissions=None)
+    admissions = asset_name(plan.dag_id, "admissions")
+    return StartOperator(
+        task_id=START_TASK,
+        plan=plan,
+        dag=dag,
+        admissions=admissions,
+        inlets=[private_asset(admissions)],
+        max_active_tis_per_dag=1,
+    )
+
+
+def _add_end(dag: LakeflowDag, plan: Plan) -> None:
+    # Not a DAG callback: Airflow drops those of an imported definition whenever it lists the DAGs folder.
+    # As a teardown, this takes no part in the run's result.
+    working = [each for each in dag.tasks if not each.is_teardown]
+    leaves = [each for each in working if all(child.is_teardown for child in each.downstream_list)]
+    end = EndOperator(task_id="lakeflow.end", plan=plan, dag=dag, retries=2)
+    end.as_teardown().set_upstream(leaves)
 
 
 def _skips_when_busy(plan: Plan) -> bool:
@@ -78,21 +96,9 @@ def _dag_arguments(plan: Plan) -> dict[str, Any]:
     if not any(isinstance(spec, TumblingWindow | Continuous) for spec in specs):
         one_per_file = any(getattr(spec, "per_file", False) for spec in specs)
         if "max_concurrent_runs" in job.model_fields_set or not one_per_file:
-            arguments["max_active_runs"] = job.max_concurrent_runs + _SPARE_RUNS * _skips_when_busy(plan)
-    # Otherwise tasks keep the time-out themselves: Airflow's would count a wait at the gate, and skip the last task.
-    is_gated = any(getattr(spec, "depends_on", None) for spec in specs)
-    if job.timeout_seconds and plan.steps and not is_gated and not _reports_failure(plan):
-        arguments["dagrun_timeout"] = timedelta(seconds=job.timeout_seconds)
+            spare = _SPARE_RUNS if _skips_when_busy(plan) else 0
+            arguments["max_active_runs"] = job.max_concurrent_runs + spare
     return {**arguments, **plan.settings.of_job(plan.key).dag}
-
-
-def _reports_its_end(plan: Plan) -> bool:
-    return bool(plan.steps) and (plan.job.notifies("on_success") or plan.job.notifies("on_failure"))
-
-
-def _reports_failure(plan: Plan) -> bool:
-    tasks = (each for task in plan.job.tasks for each in (task, task.work))
-    return _reports_its_end(plan) or any(each.notifies("on_failure") for each in tasks)
 
 
 def _add_whole_job(dag: LakeflowDag, plan: Plan) -> BaseOperator:
@@ -102,60 +108,63 @@ def _add_whole_job(dag: LakeflowDag, plan: Plan) -> BaseOperator:
 def _add_tasks(dag: LakeflowDag, plan: Plan) -> list[BaseOperator]:
     """Add the job's tasks, and return those that its graph begins with."""
     flow = Flow(plan.job)
-    ends = {key: _add_task(dag, plan, step, flow) for key, step in plan.steps.items()}
+    added = {key: _add_task(dag, plan, step, flow) for key, step in plan.steps.items()}
     for task in plan.job.tasks:
         for edge in task.depends_on:
-            ends[task.task_key][0].set_upstream(
-                ends[edge.task_key][1], Label(edge.outcome) if edge.outcome else None
-            )
+            label = Label(edge.outcome) if edge.outcome else None
+            added[task.task_key].first.set_upstream(added[edge.task_key].last, label)
     for key in flow.trailing:
-        for operator in ends[key]:
+        for operator in added[key]:
             operator.as_teardown()
-    return [ends[task.task_key][0] for task in plan.job.tasks if not task.depends_on]
+    return [added[task.task_key].first for task in plan.job.tasks if not task.depends_on]
 
 
-def _add_task(dag: LakeflowDag, plan: Plan, step: Step, flow: Flow) -> tuple[Any, Any]:
-    """Add one task. Return the operator that its parents lead to, and the one that its children follow."""
+class _Operators(NamedTuple):
+    """What one task became: the operator that its parents lead to, and the one that its children follow."""
+
+    first: Any
+    last: Any
+
+
+def _add_task(dag: LakeflowDag, plan: Plan, step: Step, flow: Flow) -> _Operators:
     task, wiring = step.task, flow.wiring(step.task)
     key = task.task_key
-    own: dict[str, Any] = {
-        "task_id": key,
-        "plan": plan,
-        "task_key": key,
-        "dag": dag,
-        **_task_arguments(dag, plan, task),
-    }
+    shared: dict[str, Any] = {"plan": plan, "task_key": key, "dag": dag}
+    own = {"task_id": key, **shared, **_task_arguments(dag, plan, task)}
+    # The default rule is left unsaid, as each argument of an operator is slow.
     joining: dict[str, Any] = {} if wiring.rule == "all_success" else {"trigger_rule": wiring.rule}
     if task.for_each_task:
-        inputs = helpers.InputsOperator(task_id=f"{key}.inputs", plan=plan, dag=dag, **joining)
+        inputs = InputsOperator(task_id=f"{key}.inputs", **shared, **joining)
         mapped = LakeflowTaskOperator.partial(max_active_tis_per_dagrun=task.for_each_task.concurrency, **own)
-        return inputs, mapped.expand(item=inputs.output)
-    operator = LakeflowTaskOperator(
-        **own,
-        **({} if wiring.helper or not (wiring.judged or joining) else {**joining, "judged": wiring.judged}),
-    )
+        return _Operators(inputs, mapped.expand(item=inputs.output))
+    if not wiring.helper:
+        own.update(joining, judged=wiring.judged)
+    operator = LakeflowTaskOperator(**own)
     if step.runner in (EACH_TASK, ADF):
         operator.operator_extra_links = (RunLink(),)
     if not wiring.helper:
-        return operator, operator
-    helper = helpers.RunIfOperator(task_id=f"{key}.run_if", plan=plan, dag=dag, **joining)
+        return _Operators(operator, operator)
+    helper = RunIfOperator(task_id=f"{key}.run_if", **shared, **joining)
     helper.set_downstream(operator)
-    return helper, operator
+    return _Operators(helper, operator)
 
 
 def _task_arguments(dag: LakeflowDag, plan: Plan, task: Task) -> dict[str, Any]:
-    work, arguments = task.work, dict[str, Any]()
+    work = task.work
+    arguments: dict[str, Any] = {}
 
     def inherited(name: str) -> Any:
-        return next(
-            (value for owner in (work, task, plan.job) if (value := getattr(owner, name)) is not None), None
-        )
+        values = (getattr(owner, name) for owner in (work, task, plan.job))
+        return next((value for value in values if value is not None), None)
 
-    if (retries := 0 if work.condition_task else inherited("max_retries")) is not None:
+    retries = 0 if work.condition_task else inherited("max_retries")
+    if retries is not None:
         interval = timedelta(milliseconds=inherited("min_retry_interval_millis") or 0)
         arguments["retries"] = _UNLIMITED_RETRIES if retries < 0 else retries
         arguments["retry_delay"] = interval
-        arguments["retry_policy"] = LakeflowRetries(interval, on_timeout=bool(inherited("retry_on_timeout")))
+        arguments["retry_policy"] = LakeflowRetries(
+            interval, on_timeout=bool(inherited("retry_on_timeout")), job_timeout=plan.job.timeout_seconds
+        )
     elif "retries" not in dag.default_args:
         arguments["retries"] = 0
     if seconds := work.timeout_seconds or task.timeout_seconds:
@@ -163,7 +172,8 @@ def _task_arguments(dag: LakeflowDag, plan: Plan, task: Task) -> dict[str, Any]:
     if task.description:
         # Airflow reads a text that ends in ".md" as the name of a file.
         arguments["doc_md"] = f"{task.description}\n"
-    for owner in (work,) if work is task else (work, task):
+    owners = [work, task] if task.for_each_task else [task]
+    for owner in owners:
         if owner.notifies("on_failure"):
             failed = partial(notify, plan, owner, "on_failure")
             arguments.setdefault("on_failure_callback", []).append(failed)

@@ -23,6 +23,7 @@ class Finding:
 
     :param kind: ``invalid`` if the file is wrong, ``setting`` if ``lakeflow.yml`` lacks something.
     :param needs: The path of keys in ``lakeflow.yml`` that would settle it, then an example value.
+    :param field: The path of keys to the field at fault, where one is.
     """
 
     kind: Kind
@@ -30,6 +31,7 @@ class Finding:
     message: str
     job: str | None = None
     needs: tuple[str, ...] = ()
+    field: tuple[str | int, ...] = ()
 
     def __str__(self) -> str:
         job = f'job "{self.job}": ' if self.job else ""
@@ -40,7 +42,14 @@ class FindingError(DefinitionError):
     """A finding that stops the reading of a file or a job."""
 
     def __init__(
-        self, place: Place, message: str, kind: Kind = "invalid", needs: tuple[str, ...] = ()
+        self,
+        place: Place,
+        message: str,
+        kind: Kind = "invalid",
+        needs: tuple[str, ...] = (),
+        *,
+        field: tuple[str | int, ...] = (),
+        job: str | None = None,
     ) -> None:
-        self.finding = Finding(kind, place, message, needs=needs)
+        self.finding = Finding(kind, place, message, job, needs, field)
         super().__init__(str(self.finding))

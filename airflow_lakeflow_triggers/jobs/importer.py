@@ -22,7 +22,7 @@ from airflow.sdk.importers.yaml_importer import YamlDagImporter
 
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.adf.discovery import find_adf_files, is_trigger_folder
-from airflow_lakeflow_triggers.jobs.bundle.files import ROOT_FILES
+from airflow_lakeflow_triggers.jobs.bundle.includes import ROOT_FILES
 from airflow_lakeflow_triggers.jobs.loading import dag_of
 from airflow_lakeflow_triggers.jobs.plan import Entry, Project
 from airflow_lakeflow_triggers.jobs.project import read_project

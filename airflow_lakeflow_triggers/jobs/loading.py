@@ -9,7 +9,7 @@ from airflow.sdk import DAG, get_parsing_context
 
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.building import build_dag
-from airflow_lakeflow_triggers.jobs.findings import Finding
+from airflow_lakeflow_triggers.jobs.findings import FindingError
 from airflow_lakeflow_triggers.jobs.plan import Entry
 from airflow_lakeflow_triggers.jobs.project import read_project
 
@@ -23,7 +23,7 @@ def dag_of(entry: Entry) -> DAG:
     try:
         return build_dag(entry.plan)
     except (ValueError, TypeError) as error:
-        raise DefinitionError(str(Finding("invalid", entry.place, str(error), entry.key))) from None
+        raise FindingError(entry.place, str(error), job=entry.key) from None
 
 
 def load_jobs(path: str | os.PathLike[str], **settings: Any) -> dict[str, DAG]:

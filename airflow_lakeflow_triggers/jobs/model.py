@@ -218,7 +218,7 @@ class HealthRule(Part):
     value: Seconds
 
 
-class Health(Part):
+class HealthRules(Part):
     """A job's or a task's thresholds."""
 
     rules: tuple[HealthRule, ...] = ()
@@ -232,7 +232,7 @@ class Runnable(Part):
     max_retries: int | None = Field(default=None, ge=-1)
     min_retry_interval_millis: int | None = Field(default=None, ge=0, le=10**12)
     retry_on_timeout: bool | None = None
-    health: Health | None = None
+    health: HealthRules | None = None
     email_notifications: Emails | None = None
     webhook_notifications: Webhooks | None = None
     notification_settings: NotificationSettings | None = None
@@ -301,7 +301,7 @@ class Parameter(Part):
     default: Text = ""
 
 
-class Queue(Part):
+class QueueSettings(Part):
     """Whether runs beyond ``max_concurrent_runs`` wait, or are skipped."""
 
     enabled: bool
@@ -320,7 +320,7 @@ class Job(Runnable):
     tasks: tuple[Task, ...] = Field(min_length=1, max_length=MAX_TASKS)
     parameters: tuple[Parameter, ...] = ()
     max_concurrent_runs: int = Field(default=1, ge=0, le=1000)
-    queue: Queue = Queue.model_construct(enabled=True)
+    queue: QueueSettings = QueueSettings.model_construct(enabled=True)
     tags: dict[str, Text] = {}
 
     @cached_property

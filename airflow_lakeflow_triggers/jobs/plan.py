@@ -85,6 +85,7 @@ class Entry:
     triggers: list[JobTrigger] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     plan: Plan | None = None
+    from_adf: bool = False
 
     @property
     def invalid(self) -> bool:

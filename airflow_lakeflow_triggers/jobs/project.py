@@ -8,9 +8,13 @@ from typing import Any
 
 from airflow_lakeflow_triggers.jobs.adf.discovery import find_adf_files, is_adf_file, is_trigger_folder
 from airflow_lakeflow_triggers.jobs.adf.reader import read_factory
-from airflow_lakeflow_triggers.jobs.bundle.files import ROOT_FILES, has_tasks, matching
+from airflow_lakeflow_triggers.jobs.bundle.includes import ROOT_FILES, has_tasks, matching
 from airflow_lakeflow_triggers.jobs.bundle.reader import read_jobs
-from airflow_lakeflow_triggers.jobs.calls import check_passed_secrets, check_pipeline_jobs, passed_secrets
+from airflow_lakeflow_triggers.jobs.called_jobs import (
+    check_passed_secrets,
+    check_pipeline_jobs,
+    passed_secrets,
+)
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.model import TASK_TYPES
 from airflow_lakeflow_triggers.jobs.plan import Entry, Project

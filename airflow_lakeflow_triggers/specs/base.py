@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from airflow_lakeflow_triggers.calendars.zones import FIRST_YEAR, LAST_MOMENT, plain
-from airflow_lakeflow_triggers.errors import DefinitionError
+from airflow_lakeflow_triggers.errors import DefinitionError, FieldError
 
 T = TypeVar("T")
-
-UNKNOWN_OPTION = "there is no option"
 
 
 def _as_tuple(value: Any) -> Any:
@@ -105,7 +103,8 @@ class Spec(BaseModel, metaclass=_SpecType):
     @classmethod
     def _refuse_unknown_options(cls, data: Any) -> Any:
         if isinstance(data, dict) and (unknown := [key for key in data if key not in cls.model_fields]):
-            raise ValueError(f'{UNKNOWN_OPTION} "{unknown[0]}". {suggest(str(unknown[0]), cls.model_fields)}')
+            name = str(unknown[0])
+            raise FieldError(f'there is no option "{name}". {suggest(name, cls.model_fields)}', name)
         return data
 
     def to_json(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from airflow_lakeflow_triggers.internals.supervisor import task_states
 from airflow_lakeflow_triggers.triggers.base import Serialised
 from airflow_lakeflow_triggers.triggers.threads import Worker
 
-WHOLE_JOB = ""
+JOB_KEY = ""
 
 _ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
 _ACTIVE = ("running", "deferred")
@@ -50,7 +50,7 @@ class DurationTrigger(Serialised, BaseTrigger):
             if all(state in _ENDED for name, state in states.items() if name != self.own_task_id):
                 yield TaskSuccessEvent()
                 return
-            active = {WHOLE_JOB} | {
+            active = {JOB_KEY} | {
                 name if name in limits else re.sub(r"_\d+$", "", name)
                 for name, state in states.items()
                 if state in _ACTIVE

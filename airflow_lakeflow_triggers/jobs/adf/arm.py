@@ -7,7 +7,7 @@ from typing import Any
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.adf.expressions import Functions, check, evaluate, parse_expression
 from airflow_lakeflow_triggers.jobs.adf.functions import FUNCTIONS
-from airflow_lakeflow_triggers.jobs.adf.secrets import WITHHELD, secure_parameters
+from airflow_lakeflow_triggers.jobs.adf.secrets import REASON_WITHHELD, secure_parameters
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.reading.documents import MAX_NODES, TOO_MANY_NODES, parse_map, read_bytes
 from airflow_lakeflow_triggers.jobs.reading.report import Report
@@ -112,7 +112,7 @@ class Template:
         except FindingError:
             raise
         except DefinitionError as error:
-            raise FindingError(place, WITHHELD if keys in self._secure_at else str(error)) from None
+            raise FindingError(place, REASON_WITHHELD if keys in self._secure_at else str(error)) from None
 
 
 def _format(text: str, values: tuple[Any, ...]) -> str:

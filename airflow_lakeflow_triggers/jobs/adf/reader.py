@@ -11,7 +11,7 @@ from pathlib import Path
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.adf.arm import Template
 from airflow_lakeflow_triggers.jobs.adf.bindings import AdfFiring, check_binding
-from airflow_lakeflow_triggers.jobs.adf.secrets import WITHHELD, Secrets, pipeline_files, pipeline_in
+from airflow_lakeflow_triggers.jobs.adf.secrets import REASON_WITHHELD, Secrets, pipeline_files, pipeline_in
 from airflow_lakeflow_triggers.jobs.adf.triggers import READERS, REFUSED, Surroundings
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.model import Job, Task
@@ -49,7 +49,7 @@ def read_factory(
                 parse_map(file, read_bytes(file), report.add), files_near, settings, report
             ):
                 if only in (None, settings.dag_id(name)) and not settings.of_job(name).skip:
-                    entry = Entry(name, settings.dag_id(name), place)
+                    entry = Entry(name, settings.dag_id(name), place, from_adf=True)
                     around = Surroundings(name, settings, root, Report(entry.findings, name))
                     with around.report.catching():
                         _plan(entry, *properties(), around)
@@ -163,7 +163,7 @@ def _check_parameters(
         try:
             check_binding(value, AdfFiring(around.name, now, now, now, window, blob))
         except DefinitionError as error:
-            reason = WITHHELD if name in secret() else error
+            reason = REASON_WITHHELD if name in secret() else error
             around.report.note("invalid", parameters.at(name), f'the parameter "{name}": {reason}')
 
 

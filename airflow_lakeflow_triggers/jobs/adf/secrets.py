@@ -7,7 +7,7 @@ from pathlib import Path
 from airflow_lakeflow_triggers.jobs.reading.documents import parse_map, read_bytes
 from airflow_lakeflow_triggers.jobs.reading.tree import Keys, Map, strings
 
-WITHHELD = "this expression fails, and the reason could show a secret. Try it with a plain value."
+REASON_WITHHELD = "this expression fails, and the reason could show a secret. Try it with a plain value."
 
 _SECURE_TYPES = ("securestring", "secureobject")
 

@@ -41,16 +41,7 @@ class Surroundings:
 
 def _schedule(fields: Map, around: Surroundings) -> JobTrigger:
     written = fields.section("recurrence")
-    try:
-        spec = validate(Recurrence, {"adf": written}, written)
-    except FindingError as error:
-        # The message names the field, and so the line.
-        message, schedule = error.finding.message, written.get("schedule")
-        holders = [written, *([schedule] if isinstance(schedule, Map) else [])]
-        places = [
-            each.at(key) for each in holders for key in each if message.startswith((key, f'"{each[key]}"'))
-        ]
-        raise FindingError(places[0] if places else written.place, message) from None
+    spec = validate(Recurrence, {"adf": written}, written)
     rule = spec.rule
     if rule.end and rule.end < datetime.now(UTC):
         around.report.note(

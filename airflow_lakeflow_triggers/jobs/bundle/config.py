@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from airflow_lakeflow_triggers.jobs.bundle.files import Files
+from airflow_lakeflow_triggers.jobs.bundle.includes import DefinitionFiles
 from airflow_lakeflow_triggers.jobs.bundle.interpolation import Interpolator, UnknownError
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.reading.documents import parse_map, read_bytes
@@ -40,7 +40,14 @@ class Config:
     """
 
     def __init__(
-        self, root: Path, files: Files, shared: list[Map], settings: Settings, report: Report, *, loose: bool
+        self,
+        root: Path,
+        files: DefinitionFiles,
+        shared: list[Map],
+        settings: Settings,
+        report: Report,
+        *,
+        loose: bool,
     ) -> None:
         self.root = root
         self._files, self._settings, self._report, self._loose = files, settings, report, loose

@@ -10,7 +10,7 @@ from airflow_lakeflow_triggers.jobs.bundle.config import Config
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
 from airflow_lakeflow_triggers.jobs.bundle.fields import check_fields
 from airflow_lakeflow_triggers.jobs.bundle.file_path import LocalFiles
-from airflow_lakeflow_triggers.jobs.bundle.files import Files, included
+from airflow_lakeflow_triggers.jobs.bundle.includes import DefinitionFiles, included
 from airflow_lakeflow_triggers.jobs.bundle.interpolation import Interpolator
 from airflow_lakeflow_triggers.jobs.bundle.planning import plan_job
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
@@ -37,7 +37,7 @@ def read_jobs(
     only: str | None,
 ) -> list[Entry]:
     """Read a bundle and any loose files. With ``only``, read no more than the job with that DAG id needs."""
-    files = Files([root_file] if root_file else [], report)
+    files = DefinitionFiles([root_file] if root_file else [], report)
     if root_file:
         if (document := files.document(root_file)) is None:
             return []
@@ -65,7 +65,7 @@ def read_jobs(
 
 
 def _check_bundle(
-    files: Files, root_file: Path | None, config: Config, settings: Settings, report: Report
+    files: DefinitionFiles, root_file: Path | None, config: Config, settings: Settings, report: Report
 ) -> None:
     for document in files.mentioning():
         if _is_export(document):
@@ -165,7 +165,7 @@ def _page_mark(reply: Map) -> str | None:
 
 
 def _exported(
-    files: Files, config: Config, settings: Settings, word: str
+    files: DefinitionFiles, config: Config, settings: Settings, word: str
 ) -> Iterator[tuple[str, "partial[Entry]"]]:
     """Yield the jobs of files that hold one job, a ``jobs get`` reply or a ``jobs list`` reply."""
     for document in filter(_is_export, files.mentioning(word)):

@@ -36,7 +36,7 @@ def plan_steps(job: Job, draft: Draft, references: References) -> dict[str, Step
     steps = {}
     for index, task in enumerate(job.tasks):
         runner = _runner_of(task, draft)
-        at: Keys = ("tasks", index, "for_each_task", "task") if task.for_each_task else ("tasks", index)
+        at = _keys_of_work(task, index)
         try:
             _check_gaps(job, runner, index, draft)
             steps[task.task_key] = _step(job, task, runner, at, draft)
@@ -47,6 +47,10 @@ def plan_steps(job: Job, draft: Draft, references: References) -> dict[str, Step
     if any(step.runner == EACH_TASK for step in steps.values()):
         _check_task_values(job, steps, references, draft)
     return steps
+
+
+def _keys_of_work(task: Task, index: int) -> Keys:
+    return ("tasks", index, "for_each_task", "task") if task.for_each_task else ("tasks", index)
 
 
 def _runner_of(task: Task, draft: Draft) -> Runner:
@@ -101,9 +105,10 @@ def _step(job: Job, task: Task, runner: Runner, at: Keys, draft: Draft) -> Step:
             if each == job_id and name.startswith("jobs.")
         ]
         if keys := _JOB_REFERENCE.findall(job_id) or by_id:
-            if legacy := [
+            legacy = [
                 name for name in work.run_job_task.model_extra or () if name in work.run_job_task.passed
-            ]:
+            ]
+            if legacy:
                 raise FindingError(
                     place, f"{legacy[0]} cannot be passed to a DAG. Use job_parameters.", "setting"
                 )
@@ -157,7 +162,9 @@ def _code(job: Job, work: Task, runner: Runner, at: Keys, draft: Draft) -> str |
     """Return the path of a task's code, as its runner reaches it."""
     holder = getattr(work, work.type)
     *parents, field = CODE_FIELDS[work.type]
-    if (holder := getattr(holder, parents[0]) if parents else holder) is None:
+    for parent in parents:
+        holder = getattr(holder, parent)
+    if holder is None:
         return None
     path, root = getattr(holder, field), draft.config.root
     place = draft.node.at(*at, work.type, *parents, field)
@@ -168,9 +175,8 @@ def _code(job: Job, work: Task, runner: Runner, at: Keys, draft: Draft) -> str |
             return str(path)
         return _deployed_path(os.path.join(place.file.parent, path), work, place, draft)
     if is_relative:
-        return os.path.normpath(
-            os.path.join(_git_root(draft) if from_git else os.path.dirname(place.file), path)
-        )
+        folder = _git_root(draft) if from_git else place.file.parent
+        return os.path.normpath(os.path.join(folder, path))
     if mapped := local_folder(path, draft.settings, root):
         return mapped
     if runner != LOCAL or path.startswith(f"{root}/") or find_code(path.removeprefix("file:"), work.type):
@@ -220,7 +226,7 @@ def _check_task_values(job: Job, steps: dict[str, Step], references: References,
             "notebook_task",
             "spark_python_task",
         ):
-            at: Keys = ("tasks", index, "for_each_task", "task") if task.for_each_task else ("tasks", index)
+            at = _keys_of_work(task, index)
             code = find_code(_code(job, task.work, "", at, draft) or "", task.work.type)
             if code and b"taskValues" in code.read_bytes():
                 lost.append((draft.node.at(*at), task.task_key))

@@ -81,7 +81,8 @@ def _written(draft: Draft) -> Iterator[tuple[str, Map, Map]]:
     for kind in ("schedule", "continuous"):
         if kind in node:
             yield kind, node.section(kind), node.section(kind)
-    for holder in [node.section("trigger")] * bool(node.get("trigger")) + node.sections("triggers"):
+    holders = [node.section("trigger")] if node.get("trigger") else node.sections("triggers")
+    for holder in holders:
         kinds = [key for key in holder if key in _READERS or key == "job_completion"]
         if len(kinds) > 1:
             raise FindingError(

@@ -87,8 +87,6 @@ class _Yaml:
                     documents.append((self._place(event), found))
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
-            if "nesting depth" in str(error.problem):
-                raise FindingError(Place(self._path), TOO_DEEP) from None
             context = (
                 f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
             )

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from airflow_lakeflow_triggers.errors import FieldError
 from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError, Kind, Place
 from airflow_lakeflow_triggers.jobs.reading.tree import Keys, Map
-from airflow_lakeflow_triggers.specs.base import UNKNOWN_OPTION, explain, suggest
+from airflow_lakeflow_triggers.specs.base import explain, suggest
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -28,8 +29,11 @@ class Report:
 
     def add(self, finding: Finding) -> None:
         """Record a finding once."""
-        self.blocked |= finding.kind == "invalid"
-        if (finding := replace(finding, job=self._job)) not in self.findings[-200:]:
+        if finding.kind == "invalid":
+            self.blocked = True
+        finding = replace(finding, job=self._job)
+        # Repeats come close together, and a search of them all would take quadratic time.
+        if finding not in self.findings[-200:]:
             self.findings.append(finding)
 
     def note(self, kind: Kind, place: Place, message: str, *needs: str) -> None:
@@ -67,12 +71,14 @@ def validate(model: type[M], data: Any, node: Map, names: dict[str, str] | None 
         return model.model_validate(data)
     except ValidationError as error:
         path, message = explain(error)[0]
-        keys: Keys = tuple((names or {}).get(str(key), key) for key in path if "[" not in str(key))
-        if message.startswith(UNKNOWN_OPTION):
-            keys = (*keys, message.split('"')[1])
-        label = next(
-            (f"{key}: " for key in reversed(keys) if isinstance(key, str) and f'"{key}"' not in message), ""
-        )
-        raise FindingError(
-            node.at(*keys), f"{label}{message.rstrip('.')}{'' if message.endswith('?') else '.'}"
-        ) from None
+        cause = error.errors()[0].get("ctx", {}).get("error")
+    # Pydantic's path also names the member of a union that was tried, as in "list[str]".
+    keys: Keys = tuple((names or {}).get(str(key), key) for key in path if "[" not in str(key))
+    fields = [key for key in keys if isinstance(key, str)]
+    if fields:
+        message = f"{fields[-1]}: {message}"
+    if not message.endswith((".", "?")):
+        message += "."
+    if isinstance(cause, FieldError):
+        keys += cause.keys
+    raise FindingError(node.at(*keys), message, field=keys)

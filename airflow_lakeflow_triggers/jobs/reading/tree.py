@@ -27,8 +27,11 @@ class Map(dict[str, Any]):
         node: Any = self
         place = self.place
         for key in keys:
-            if isinstance(node, Map) and isinstance(key, str) and key in node:
-                node, place = node[key], node.places[key]
+            if isinstance(node, Map) and isinstance(key, str):
+                # ADF does not mind the letter case of a field.
+                written = key if key in node else {name.lower(): name for name in node}.get(key.lower())
+                if written is not None:
+                    node, place = node[written], node.places[written]
             elif isinstance(node, list) and isinstance(key, int) and key < len(node):
                 node = node[key]
                 place = getattr(node, "place", place)

@@ -176,11 +176,9 @@ class TaskCall:
                 return self._of_task(self._task(key), rest)
             case ("workspace", part):
                 connection = Connection.get(self.plan.databricks_conn_id)
-                return (
-                    connection.host
-                    if part == "url"
-                    else _descend(connection.extra_dejson, ["workspace_id"], "The connection")
-                )
+                if part == "url":
+                    return connection.host
+                return _descend(connection.extra_dejson, ["workspace_id"], "The connection")
         return {
             ("job", "id"): self.plan.dag_id,
             ("job", "name"): self.plan.job.name or self.plan.key,
@@ -209,9 +207,9 @@ class TaskCall:
             case ["execution_count"]:
                 return self._ti.xcom_pull(task_ids=key, key=TRIES_KEY) or 1
         states = set(task_states(self._run.dag_id, self._run.run_id, [key]).values())
-        state = next(
-            (each for each in ("failed", "upstream_failed", "success") if each in states), None
-        ) or str(*states)
+        # The instances of a for-each may differ, and then the worst one speaks for it.
+        ranked = [each for each in ("failed", "upstream_failed", "success") if each in states]
+        state = ranked[0] if ranked else str(next(iter(states), ""))
         if names == ["error_code"]:
             return "RunExecutionError" if state == "failed" else ""
         return _RESULT_STATES.get(state, state)

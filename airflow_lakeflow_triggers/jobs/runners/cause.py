@@ -9,18 +9,27 @@ from airflow.sdk import Context
 from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.calendars.zones import plain
 from airflow_lakeflow_triggers.errors import LakeflowError
+from airflow_lakeflow_triggers.internals.dag_runs import RUN_ID_PREFIX
 from airflow_lakeflow_triggers.jobs.plan import JobTrigger, Plan
 from airflow_lakeflow_triggers.jobs.references import TIME_PARTS
+from airflow_lakeflow_triggers.jobs.settings import EACH_TASK
 from airflow_lakeflow_triggers.operators.changes import firing
-from airflow_lakeflow_triggers.specs.clock import ClockTrigger
+from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Continuous
 from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.files import FileArrival
+from airflow_lakeflow_triggers.specs.models import ModelUpdate
+from airflow_lakeflow_triggers.specs.sql import SqlChange
+from airflow_lakeflow_triggers.specs.tables import TableUpdate
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.watching.names import watcher_assets
 
 _TYPES = {
-    "FileArrival": "file_arrival", "TableUpdate": "table", "SqlChange": "table", "ModelUpdate": "model",
-    "Continuous": "continuous",
-}  # fmt: skip
+    FileArrival: "file_arrival",
+    TableUpdate: "table",
+    SqlChange: "table",
+    ModelUpdate: "model",
+    Continuous: "continuous",
+}
 
 
 class Cause:
@@ -68,9 +77,9 @@ class Cause:
         """Return the value of a reference under ``job.trigger``. Where no such trigger fired, it is empty."""
         match names:
             case ["type"] if self.trigger:
-                return _TYPES.get(type(self.trigger.spec).__name__, "periodic")
+                return _TYPES.get(type(self.trigger.spec), "periodic")
             case ["type"]:
-                return "run_job_task" if self._run.run_id.startswith("run_job__") else "one_time"
+                return "run_job_task" if self._run.run_id.startswith(RUN_ID_PREFIX) else "one_time"
             case ["time", part]:
                 at = plain(self._run.run_after)
                 by_clock = self.trigger and isinstance(self.trigger.spec, ClockTrigger)
@@ -98,10 +107,8 @@ class Cause:
         if watching is None:
             return ""
         # A local task cannot open a volume by its path in Databricks.
-        remote = (
-            any(str(step.runner).startswith("databricks") for step in self._plan.steps.values())
-            or not self._plan.steps
-        )
+        steps = self._plan.steps.values()
+        remote = not steps or any(step.runner == EACH_TASK for step in steps)
         return str(watching.location if remote else getattr(watching.spec, "url", ""))
 
     def _commit(self, names: list[str]) -> object:
@@ -118,8 +125,6 @@ class Cause:
         if not commits:
             return ""
         last = commits[-1]
-        return (
-            last["version"]
-            if names == ["version"]
-            else TIME_PARTS[names[1]](datetime.fromisoformat(last["committed_at"]))
-        )
+        if names == ["version"]:
+            return last["version"]
+        return TIME_PARTS[names[1]](datetime.fromisoformat(last["committed_at"]))

@@ -8,7 +8,7 @@ from airflow.sdk import Context
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.plan import Plan
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
-from airflow_lakeflow_triggers.jobs.runners.remote import Submission, whole_job_parameters
+from airflow_lakeflow_triggers.jobs.runners.submissions import Submission, whole_job_parameters
 from airflow_lakeflow_triggers.jobs.tasks.remote import RemoteOperator, RunLink
 from airflow_lakeflow_triggers.triggers.remote import address
 

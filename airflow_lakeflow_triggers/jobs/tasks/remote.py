@@ -7,11 +7,11 @@ from uuid import uuid4
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, Context
 from airflow.sdk.exceptions import AirflowTaskTimeout, TaskDeferralTimeout
-from airflow.sdk.execution_time.xcom import XCom
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runners.remote import Submission
+from airflow_lakeflow_triggers.internals.dag_runs import xcom_for_link
+from airflow_lakeflow_triggers.jobs.runners.submissions import Submission
 from airflow_lakeflow_triggers.triggers.remote import RemoteRunTrigger, connect
 
 _STATE_KEY, _URL_KEY = "remote_run", "run_page_url"
@@ -23,7 +23,7 @@ class RunLink(BaseOperatorLink):
     name = "See the run"
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
-        return XCom.get_value(key=_URL_KEY, ti_key=ti_key) or ""
+        return xcom_for_link(ti_key, _URL_KEY) or ""
 
 
 class RemoteOperator(BaseOperator):
@@ -36,8 +36,8 @@ class RemoteOperator(BaseOperator):
 
     _active: tuple[str, str] | None = None
 
-    def submit(self, context: Context, submission: Submission) -> None:
-        """Start the run, or find it again, and defer."""
+    def submit(self, context: Context, submission: Submission, deadline: datetime | None = None) -> None:
+        """Start the run, or find it again, and defer until it ends, the task times out or ``deadline`` comes."""
         store, ti = context["task_state_store"], context["ti"]
         state: Any = store.get(_STATE_KEY) or {}
         # Clearing a task raises max_tries, and retrying it does not.
@@ -65,10 +65,10 @@ class RemoteOperator(BaseOperator):
         if url:
             ti.xcom_push(_URL_KEY, url)
         self.log.info("Waiting for run %s. %s", state["run_id"], url or "")
-        began: datetime = ti.start_date
-        left = self.execution_timeout and max(
-            began + self.execution_timeout - utc_now(), timedelta(seconds=1)
-        )
+        if self.execution_timeout:
+            own: datetime = ti.start_date + self.execution_timeout
+            deadline = min(own, deadline or own)
+        left = max(deadline - utc_now(), timedelta(seconds=1)) if deadline else None
         self.defer(trigger=RemoteRunTrigger(*self._active), method_name="collect", timeout=left)
 
     def _stop(self, where: str, run_id: str) -> None:

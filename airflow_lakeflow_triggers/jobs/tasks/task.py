@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow.sdk import Context
-from airflow.sdk.definitions.retry_policy import RetryDecision, RetryPolicy
-from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
+from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.internals.supervisor import redact
@@ -17,43 +16,23 @@ from airflow_lakeflow_triggers.jobs.plan import Plan
 from airflow_lakeflow_triggers.jobs.references import to_text
 from airflow_lakeflow_triggers.jobs.runners.call import TRIES_KEY, VALUES_KEY, WITHHELD, TaskCall, as_json
 from airflow_lakeflow_triggers.jobs.runners.notifications import notify
-from airflow_lakeflow_triggers.jobs.runners.remote import SUBMISSIONS
+from airflow_lakeflow_triggers.jobs.runners.submissions import SUBMISSIONS
 from airflow_lakeflow_triggers.jobs.settings import LOCAL
 from airflow_lakeflow_triggers.jobs.tasks.remote import RemoteOperator
+from airflow_lakeflow_triggers.jobs.tasks.timing import time_left
 from airflow_lakeflow_triggers.jobs.tasks.verdict import require_turn
-from airflow_lakeflow_triggers.windows.dependencies import PASSED_AT
 
 NO_INPUTS = "lakeflow: no inputs"
 """Stands in for an empty for-each, which Airflow would skip, along with everything after it."""
 
-
-class LakeflowRetries(RetryPolicy):
-    """Retries as Lakeflow does: the interval counts from the attempt's start, and time-outs only if asked."""
-
-    def __init__(self, interval: timedelta, *, on_timeout: bool) -> None:
-        self.interval = interval
-        self.on_timeout = on_timeout
-
-    def evaluate(
-        self, exception: BaseException, try_number: int, max_tries: int, context: Context | None = None
-    ) -> RetryDecision:
-        if isinstance(exception, AirflowTaskTimeout) and not self.on_timeout:
-            return RetryDecision.fail("Timed out, and retry_on_timeout is not set.")
-        spent = utc_now() - context["ti"].start_date if context else timedelta(0)
-        return RetryDecision.retry(max(self.interval - spent, timedelta(0)))
+_REMOTE_RUNNERS = tuple(SUBMISSIONS)
 
 
-def job_began(context: Context) -> datetime:
-    """Return when the job's own time began, which is after any wait at its gate."""
-    run: Any = context["dag_run"]
-    dag: Any = context["dag"]
-    passed = (
-        dag.window
-        and dag.first_task_id
-        and context["ti"].xcom_pull(task_ids=dag.first_task_id, key=PASSED_AT)
-    )
-    began: datetime = run.start_date
-    return max(began, datetime.fromisoformat(passed)) if passed else began
+class _Work(NamedTuple):
+    plan: Plan
+    task_key: str
+    judged: bool
+    item: str | None
 
 
 class LakeflowTaskOperator(RemoteOperator):
@@ -74,22 +53,22 @@ class LakeflowTaskOperator(RemoteOperator):
     ) -> None:
         super().__init__(**kwargs)
         # One attribute, as each that an operator sets is slow, and a bundle may have 10,000 tasks.
-        self._work = (plan, task_key, judged, item)
+        self._work = _Work(plan, task_key, judged, item)
 
     def pre_execute(self, context: Any) -> None:
-        plan = self._work[0]
-        if plan.job.timeout_seconds and not context["dag"].dagrun_timeout:
-            left = job_began(context) + timedelta(seconds=plan.job.timeout_seconds) - utc_now()
-            if left <= timedelta(0):
-                raise AirflowFailException(
-                    f"The job has passed its time-out of {plan.job.timeout_seconds} s."
-                )
+        # Airflow calls this again when a remote task resumes, which must be free to collect or cancel its run.
+        plan, task_key = self._work.plan, self._work.task_key
+        if plan.job.timeout_seconds and plan.steps[task_key].runner not in _REMOTE_RUNNERS:
+            left = max(time_left(plan.job.timeout_seconds, context), timedelta(seconds=1))
             self.execution_timeout = min(left, self.execution_timeout or left)
 
     def execute(self, context: Context) -> Any:
         plan, task_key, judged, item = self._work
         step, ti = plan.steps[task_key], context["ti"]
         require_turn(plan, step.task, context, judged=judged)
+        left = time_left(plan.job.timeout_seconds, context)
+        if left <= timedelta(0):
+            raise AirflowFailException(f"The job has passed its time-out of {plan.job.timeout_seconds} s.")
         if step.problem:
             raise AirflowFailException(step.problem)
         if item == NO_INPUTS:
@@ -98,11 +77,13 @@ class LakeflowTaskOperator(RemoteOperator):
         if ti.try_number > 1:
             ti.xcom_push(TRIES_KEY, ti.try_number)
         else:
-            for owner in [step.task.work, *([step.task] if ti.map_index == 0 else [])]:
-                notify(plan, owner, "on_start", context)
+            notify(plan, step.task.work, "on_start", context)
+            if ti.map_index == 0:  # The first input speaks for the for-each as a whole.
+                notify(plan, step.task, "on_start", context)
         call = TaskCall(plan, step, context, item and json.loads(item))
-        if isinstance(step.runner, str) and step.runner in SUBMISSIONS:
-            return self.submit(context, SUBMISSIONS[step.runner](call))
+        if step.runner in _REMOTE_RUNNERS:
+            deadline = utc_now() + left if plan.job.timeout_seconds else None
+            return self.submit(context, SUBMISSIONS[str(step.runner)](call), deadline)
         self._runs_here = True
         try:
             return _without_secrets(self._runner(call, step.runner)(call))

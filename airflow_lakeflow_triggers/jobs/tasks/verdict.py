@@ -30,9 +30,8 @@ def require_turn(plan: Plan, task: Task, context: Context, *, judged: bool) -> N
     # Or a task that handles failures would turn a run that never got past its gate into a success.
     for name in ahead:
         if states.get(name, "success") != "success":
-            raise (AirflowSkipException if states[name] == "skipped" else AirflowFailException)(
-                f'"{name}" did not pass.'
-            )
+            stop = AirflowSkipException if states[name] == "skipped" else AirflowFailException
+            raise stop(f'"{name}" did not pass.')
 
     def result(parent: Task) -> Result:
         key = parent.task_key
@@ -43,7 +42,9 @@ def require_turn(plan: Plan, task: Task, context: Context, *, judged: bool) -> N
         )
         if key in disabled:
             return "disabled"
-        return "failed" if seen & FAILED else "success" if "success" in seen else "excluded"
+        if seen & FAILED:
+            return "failed"
+        return "success" if "success" in seen else "excluded"
 
     results = {parent.task_key: result(parent) for parent in parents}
     outcomes = {
@@ -52,6 +53,5 @@ def require_turn(plan: Plan, task: Task, context: Context, *, judged: bool) -> N
     verdict = judge(task, results, outcomes)
     if verdict != "run":
         seen = ", ".join(f"{key}: {outcomes.get(key) or each}" for key, each in results.items())
-        raise (AirflowSkipException if verdict == "excluded" else AirflowFailException)(
-            f"{task.run_if} is not met ({seen})."
-        )
+        stop = AirflowSkipException if verdict == "excluded" else AirflowFailException
+        raise stop(f"{task.run_if} is not met ({seen}).")

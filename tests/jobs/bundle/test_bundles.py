@@ -8,7 +8,7 @@ import yaml
 
 from airflow_lakeflow_triggers import Continuous, Cron, FileArrival, Periodic, Table, TableUpdate
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.jobs.bundle import files
+from airflow_lakeflow_triggers.jobs.bundle import includes
 from airflow_lakeflow_triggers.jobs.loading import dag_of
 from airflow_lakeflow_triggers.jobs.project import read_project
 from airflow_lakeflow_triggers.jobs.reading.settings import SCHEMA_FILE, json_schema
@@ -232,9 +232,9 @@ def test_broken_file_stops_its_siblings_only_if_it_may_hold_their_settings(read)
 
 
 def test_worker_parses_only_the_files_of_its_own_job(read, monkeypatch):
-    parsed, parse_map = [], files.parse_map
+    parsed, parse_map = [], includes.parse_map
     monkeypatch.setattr(
-        files, "parse_map", lambda path, *a, **kw: parsed.append(path.name) or parse_map(path, *a, **kw)
+        includes, "parse_map", lambda path, *a, **kw: parsed.append(path.name) or parse_map(path, *a, **kw)
     )
     written = {f"r/{n}.yml": jobs(**{f"job_{n}_x": {"name": "${var.v}"}}) for n in range(20)}
     written |= {"databricks.yml": {"include": ["r/*"]}, "r/vars.yml": {"variables": {"v": {"default": "v"}}}}

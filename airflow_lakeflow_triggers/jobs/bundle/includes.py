@@ -24,7 +24,7 @@ _SHARED = re.compile(
 _SHARED_WORDS = (b"targets", b"variables", b"presets", b"bundle", b"workspace", b"environments", b"\0")
 
 
-class Files:
+class DefinitionFiles:
     """Definition files, in the order that they merge. A worker that runs one job parses only that job's."""
 
     def __init__(self, paths: Iterable[Path], report: Report) -> None:
