@@ -45,3 +45,20 @@ def row_reader(conn_id: str) -> Rows:
             return [name_values(names, row) for row in cursor.fetchmany(_MOST_ROWS)]
 
     return rows
+
+
+def placeholder_of(hook: Any, dialect: str) -> str:
+    """Return what marks a bound value for a hook's driver. ``:1`` stands for ``:1``, ``:2`` and so on."""
+    # These hooks say "%s" whatever their drivers take.
+    known = {"databricks": "?", "jdbc": "?", "odbc": "?", "oracle": ":1"}
+    return known.get(dialect) or str(hook.placeholder)
+
+
+def mark_values(pieces: Sequence[str], placeholder: str) -> str:
+    """Join pieces of SQL with a placeholder between each two."""
+    if placeholder == "%s" and len(pieces) > 1:
+        pieces = [piece.replace("%", "%%") for piece in pieces]
+    text = pieces[0]
+    for number, piece in enumerate(pieces[1:], start=1):
+        text += (f":{number}" if placeholder == ":1" else placeholder) + piece
+    return text

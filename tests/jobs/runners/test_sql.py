@@ -26,6 +26,13 @@ def test_only_real_parameter_markers_are_bound():
     )
 
 
+def test_oracle_gets_numbered_markers():
+    assert bind_parameters("SELECT :a, '5%', :b, :a FROM dual", {"a": "1", "b": "2"}, ":1", "oracle") == (
+        "SELECT :1, '5%', :2, :3 FROM dual",
+        ["1", "2", "1"],
+    )
+
+
 @pytest.mark.parametrize(
     ("dialect", "literal"),
     [

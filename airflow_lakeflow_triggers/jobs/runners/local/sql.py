@@ -14,7 +14,7 @@ from typing import Any
 from airflow.sdk import BaseHook
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.hooks.sql import name_values, sql_hook
+from airflow_lakeflow_triggers.hooks.sql import name_values, placeholder_of, sql_hook
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
 from airflow_lakeflow_triggers.jobs.runners.local.statements import bind_parameters, split_statements
 
@@ -30,7 +30,7 @@ def run_sql(call: TaskCall) -> dict[str, Any]:
     connection = BaseHook.get_connection(call.plan.settings.connections.sql or "")
     hook = sql_hook(connection.conn_id)
     dialect = connection.conn_type or ""
-    placeholder = "?" if dialect == "databricks" else hook.placeholder
+    placeholder = placeholder_of(hook, dialect)
     parameters = call.parameters(call.task.sql_task.parameters)
     text = Path(call.code).read_text(encoding="utf-8-sig")
     statements = [

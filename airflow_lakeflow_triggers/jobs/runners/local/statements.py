@@ -8,6 +8,7 @@ import sqlparse
 from sqlparse import lexer, tokens
 
 from airflow_lakeflow_triggers.errors import LakeflowError
+from airflow_lakeflow_triggers.hooks.sql import mark_values
 
 _OLD_STYLE = r"\{\{ *([\w.-]+) *\}\}"
 _MARKER = re.compile(rf"(?<![\w:\])`]):([A-Za-z_]\w*)|{_OLD_STYLE}")
@@ -85,6 +86,4 @@ def bind_parameters(
         return "\0"
 
     text = "".join(value if quoted else _MARKER.sub(bind, value) for quoted, value in pieces)
-    if bound and placeholder == "%s":
-        text = text.replace("%", "%%")
-    return text.replace("\0", placeholder).replace(_PLAIN_BACKSLASH, "\\"), bound
+    return mark_values(text.split("\0"), placeholder).replace(_PLAIN_BACKSLASH, "\\"), bound
