@@ -3,18 +3,26 @@ PYTHON ?= python3
 export AWS_EC2_METADATA_DISABLED = true
 export DO_NOT_TRACK = true
 
-.PHONY: demo test test-all lint bench constraints
+UNIT = -m "not servers" --ignore tests/e2e
+
+.PHONY: demo test test-all test-lowest test-3.14 lint bench constraints
 
 demo: .venv/ready
 	.venv/bin/python -m demo $(if $(KEEP),--keep)
 
 test: .venv/ready
-	.venv/bin/pytest -m "not servers" --ignore tests/e2e
+	.venv/bin/pytest $(UNIT)
 	.venv/bin/pytest -m "not servers" tests/e2e --numprocesses 6 --dist loadgroup
 
 test-all: .venv/ready .venv-all/ready
 	.ci/install-servers
 	.venv-all/bin/pytest -m servers
+
+test-lowest: .venv-lowest/ready
+	.venv-lowest/bin/pytest $(UNIT)
+
+test-3.14: .venv-3.14/ready
+	.venv-3.14/bin/pytest $(UNIT)
 
 bench: .venv/ready .venv-all/ready
 	.ci/install-servers
@@ -31,12 +39,22 @@ constraints: .venv/bin/uv
 		--python-version 3.11 --universal --output-file constraints.txt pyproject.toml
 
 # The cloud providers slow every start of Airflow, so they get an environment of their own.
-.venv/ready: INSTALL = --group test
+.venv/ready .venv-3.14/ready: INSTALL = --group test
 .venv-all/ready: INSTALL = --group all --all-extras --requirements pyproject.toml
 
 %/ready: %/bin/uv pyproject.toml constraints.txt
 	$< pip install --quiet --compile-bytecode --python $* --constraints constraints.txt --editable . $(INSTALL)
 	touch $@
+
+# Every requirement, and every extra's, is pinned at its floor. Floors that cannot go together fail here.
+.venv-lowest/ready: .venv-lowest/bin/uv pyproject.toml
+	$< pip compile --quiet --python $(@D) --all-extras --no-deps --resolution lowest --upgrade \
+		--output-file $(@D)/floors.txt pyproject.toml
+	$< pip install --quiet --python $(@D) --requirements $(@D)/floors.txt --editable . --group test
+	touch $@
+
+.venv-3.14/bin/uv:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-3.14 --channel conda-forge python=3.14 uv
 
 .PRECIOUS: %/bin/uv
 %/bin/uv:
