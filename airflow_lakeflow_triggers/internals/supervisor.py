@@ -6,14 +6,17 @@ triggerer answers both. The public state accessor would also send values to ``[w
 state_store_backend``, where the scheduler could neither read nor tidy them.
 """
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from http import HTTPStatus
 from typing import Any
 
-from airflow.sdk._shared.secrets_masker import redact as _redact
+from airflow.sdk._shared.secrets_masker import _secrets_masker
 from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
 from airflow.sdk.execution_time import comms, task_runner
+
+from airflow_lakeflow_triggers.redaction import MASK, without_secrets
 
 
 def _ask(message: Any) -> Any:
@@ -66,9 +69,17 @@ def count_deferred(dag_id: str, task_id: str, run_ids: list[str] | None = None) 
     )
 
 
-def redact(text: str, replacement: str = "***") -> str:
-    """Mask the secrets of every connection that this process has read."""
-    return str(_redact(text, replacement=replacement))
+def redact(message: str) -> str:
+    """Mask the secrets of every connection that this process has read, even in part or altered."""
+    # Airflow's masker is told of each connection, and keeps its secrets escaped for a regular expression.
+    escaped = _secrets_masker().patterns.copy()
+    secrets = (re.sub(r"\\(.)", r"\1", each, flags=re.DOTALL) for each in escaped)
+    return without_secrets(withhold_secrets(message, MASK), secrets)
+
+
+def withhold_secrets(value: str, replacement: str) -> str:
+    """Replace only whole secrets. This is for users' data, which a mere likeness must not change."""
+    return str(_secrets_masker().redact(value, replacement=replacement))
 
 
 def task_states(dag_id: str, run_id: str, task_ids: list[str] | None = None) -> dict[str, str | None]:

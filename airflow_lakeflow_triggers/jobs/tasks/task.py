@@ -10,7 +10,7 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
-from airflow_lakeflow_triggers.internals.supervisor import redact
+from airflow_lakeflow_triggers.internals.supervisor import withhold_secrets
 from airflow_lakeflow_triggers.jobs.flow import compare
 from airflow_lakeflow_triggers.jobs.plan import Plan
 from airflow_lakeflow_triggers.jobs.references import to_text
@@ -126,6 +126,6 @@ def _without_secrets(value: Any) -> Any:
             return {clean(key): clean(inner) for key, inner in each.items()}
         if isinstance(each, list):
             return list(map(clean, each))
-        return redact(each, WITHHELD) if isinstance(each, str) else each
+        return withhold_secrets(each, WITHHELD) if isinstance(each, str) else each
 
     return clean(as_json(value))
