@@ -70,6 +70,10 @@ class Store(Protocol):
         """Return one file's stamp, or ``None`` if it is not there."""
         ...
 
+    def same_version(self, old: Stamp, new: Stamp) -> bool:
+        """Return whether two stamps of a file, though they may differ, stand for one upload. It asks no server."""
+        return old == new
+
     def confirm_empty(self, path: str, stamp: Stamp) -> Stamp | None:
         """Return the stamp of what was listed as an empty file, or ``None`` if it only marks a folder."""
         return stamp
