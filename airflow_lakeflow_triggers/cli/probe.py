@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow_lakeflow_triggers.cli.output import command, parse_pairs, parse_time, print_json, print_table
 from airflow_lakeflow_triggers.errors import DefinitionError, SourceError
-from airflow_lakeflow_triggers.hooks.sources import openers
+from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.internals.supervisor import redact
 from airflow_lakeflow_triggers.sources.stores.base import Listing
 from airflow_lakeflow_triggers.specs.data import DataTrigger
@@ -25,7 +25,7 @@ def run(args: Namespace) -> None:
     # As Airflow's own commands do, so that connections are also read from the metadata database.
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
     spec = _spec(args)
-    sensing = Sensing(spec, openers(spec, "probe", _counting))
+    sensing = Sensing(spec, AirflowConnections(), purpose="probe", progress=_counting)
     try:
         changes = sensing.take() if sensing.look_fully() else []
     except SourceError as error:

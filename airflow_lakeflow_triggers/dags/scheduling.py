@@ -68,7 +68,7 @@ def plan_scheduling(dag_id: str, triggers: Sequence[TriggerSpec], given: Mapping
 
     limit = given.get("max_active_runs", max(spec.default_active_runs for spec in watched.values()))
     assets = [
-        private_asset(name, AssetWatcher(name, TRIGGERS[type(spec).__name__](spec, dag_id, name, limit)))
+        private_asset(name, AssetWatcher(name, TRIGGERS[spec.kind().__name__](spec, dag_id, name, limit)))
         for name, spec in watched.items()
     ]
     timetable = DataArrivalTimetable(

@@ -7,7 +7,7 @@ from typing import Any
 from airflow.sdk import Connection
 
 from airflow_lakeflow_triggers.errors import LakeflowError, import_extra
-from airflow_lakeflow_triggers.sources.history import Rows
+from airflow_lakeflow_triggers.sources.opening import Rows
 
 _MOST_ROWS = 1_000_000
 

@@ -10,7 +10,7 @@ from airflow.sdk import Context, PokeReturnValue
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_lakeflow_triggers.errors import DefinitionError, SourceError
-from airflow_lakeflow_triggers.hooks.sources import openers
+from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.internals.assets import private_asset
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, redact
 from airflow_lakeflow_triggers.sensors.base import DeferrableSensor
@@ -99,7 +99,7 @@ class DataSensor(DeferrableSensor):
 
     def poke(self, context: Context) -> PokeReturnValue:
         spec, run_id = self._spec, context["run_id"]
-        sensing = Sensing(spec, openers(spec, "sensor"), AssetStore(self._asset) if self._asset else None)
+        sensing = Sensing(spec, AirflowConnections(), AssetStore(self._asset) if self._asset else None)
         if (earlier := sensing.recall(run_id)) is not None:
             return PokeReturnValue(True, earlier)
         try:

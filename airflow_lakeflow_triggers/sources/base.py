@@ -32,6 +32,7 @@ class Change:
     :param position: What that entry becomes once a run has this change.
     :param details: What the run is told, or ``None`` if this change does not start one.
     :param at: When it happened, if the source knows.
+    :param wanted_by: The keys of the triggers whose filters it passes, if not all that watch its place.
     :param releases: For a marker, the prefix of the keys whose changes it lets go.
     :param until: For a marker that was not seen to arrive, the latest time of a change that it lets go.
     :param once_released: What its entry is from when it is released until a batch takes it, if that matters.
@@ -41,6 +42,7 @@ class Change:
     position: Position
     details: Details | None = None
     at: datetime | None = None
+    wanted_by: frozenset[str] | None = None
     releases: str | None = None
     until: datetime | None = None
     once_released: Position = None
@@ -77,7 +79,7 @@ class Poll:
 
 
 class Source(Protocol):
-    """Something that can be watched. The sources of one trigger share a cursor, each under its own keys."""
+    """Something that can be watched. It has a cursor of its own."""
 
     def poll(self, cursor: Cursor, since: datetime) -> Poll:
         """

@@ -6,16 +6,13 @@ that it did not.
 """
 
 import json
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import Change, Cursor, Poll, Position
 from airflow_lakeflow_triggers.sources.commits import LOG_CLEANED, RECREATED, commit_change
-
-Rows = Callable[[str], list[dict[str, Any]]]
-"""Runs a query, and returns its rows by lower-case column name."""
+from airflow_lakeflow_triggers.sources.opening import Rows
 
 # Each look keeps a warehouse awake, and so costs money.
 _PAUSE = timedelta(minutes=1)

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from airflow_lakeflow_triggers.errors import SourceError, import_extra
 from airflow_lakeflow_triggers.sources.base import Change, Cursor, Poll, Position
 from airflow_lakeflow_triggers.sources.commits import LOG_CLEANED, RECREATED, ROLLED_BACK, commit_change
+from airflow_lakeflow_triggers.sources.opening import Connections
 from airflow_lakeflow_triggers.sources.stores.base import from_milliseconds
 
 _COUNTS = ("added-data-files", "deleted-data-files", "added-delete-files", "removed-delete-files")
@@ -73,3 +75,32 @@ def _changes_data(snapshot: Any) -> bool:
     counts = snapshot.summary.additional_properties
     empty = "total-data-files" in counts and not any(int(counts.get(name, 0)) for name in _COUNTS)
     return snapshot.summary.operation.value != "replace" and not empty
+
+
+def iceberg_loader(
+    connections: Connections, catalog: str, identifier: str, conn_id: str | None
+) -> Callable[[], Any]:
+    """Return a function that loads a table's metadata. The connection gives the catalog's properties."""
+    properties: dict[str, Any] = {}
+    if conn_id:
+        connection = connections.get(conn_id)
+        if connection.conn_type == "aws" or connection.extra_dejson.get("type") in ("glue", "dynamodb"):
+            secret = connections.aws_identity(conn_id)
+        elif connection.login:
+            secret = {"credential": f"{connection.login}:{connection.password}"}
+        else:
+            secret = {"token": connection.password}
+        given = {"uri": connection.host, **secret, **connection.extra_dejson}
+        properties = {name: value for name, value in given.items() if value is not None}
+    opened = import_extra("pyiceberg.catalog", "iceberg").load_catalog(catalog, **properties)
+    errors = import_extra("pyiceberg.exceptions", "iceberg")
+
+    def load() -> Any:
+        try:
+            return opened.load_table(identifier).metadata
+        except (errors.NoSuchTableError, errors.NoSuchNamespaceError):
+            raise SourceError(
+                f'the catalog "{catalog}" has no table {identifier}. Check its name, or create it.'
+            ) from None
+
+    return load

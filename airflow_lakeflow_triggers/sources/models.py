@@ -1,17 +1,16 @@
 """An MLflow model registry, through its REST API, which Unity Catalog also speaks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Details, Poll, Position
+from airflow_lakeflow_triggers.sources.opening import Connections, Get, Opening
 from airflow_lakeflow_triggers.sources.stores.base import EPOCH, from_milliseconds
 from airflow_lakeflow_triggers.specs.models import ModelUpdate
 
-Get = Callable[[str, dict[str, Any]], dict[str, Any] | None]
-"""Calls one endpoint of the registry. ``None`` means that the model does not exist."""
-
+_REQUEST_SECONDS = 60
 _STARTED = ""
 _PAGE = 1000
 
@@ -21,8 +20,9 @@ Item = tuple[str, Position, Details, datetime | None]
 class ModelSource:
     """Reports ``{kind, full_name}``, with ``version`` and ``alias_name`` where they apply."""
 
-    def __init__(self, spec: ModelUpdate, get: Get) -> None:
-        self._spec = spec
+    def __init__(self, specs: Sequence[ModelUpdate], get: Get) -> None:
+        self._specs = specs
+        self._spec = specs[0]
         self._get = get
 
     def poll(self, cursor: Cursor, since: datetime) -> Poll:
@@ -35,10 +35,17 @@ class ModelSource:
                 if cursor.get(key) == position:
                     continue
                 is_old = is_first and (at <= since if at else since != BEGINNING)
-                if is_old or (self._spec.aliases and details["alias_name"] not in self._spec.aliases):
+                wanted_by = frozenset(
+                    spec.key
+                    for spec in self._specs
+                    if not spec.aliases or details["alias_name"] in spec.aliases
+                )
+                if is_old or not wanted_by:
                     passed[key] = position
                 else:
-                    changes.append(Change(key, position, {"kind": self._spec.condition, **details}, at))
+                    changes.append(
+                        Change(key, position, {"kind": self._spec.condition, **details}, at, wanted_by)
+                    )
         if self._spec.condition == "MODEL_ALIAS_SET":
             # Only of models that were seen: a page can skip one, whose aliases would then fire again.
             names = {model["name"] for model in models}
@@ -112,3 +119,27 @@ def _quoted(name: str) -> str:
     raise SourceError(
         f"the model {name} has both kinds of quote in its name, so it cannot be searched. Rename it."
     )
+
+
+def open_source(opening: Opening[ModelUpdate]) -> ModelSource:
+    """Open a registry."""
+    return ModelSource(opening.specs, _registry(opening.connections, opening.spec.conn_id))
+
+
+def _registry(connections: Connections, conn_id: str) -> Get:
+    """Return a function that calls an MLflow server, or Unity Catalog's registry."""
+    if connections.get(conn_id).conn_type == "databricks":
+        get = connections.databricks(conn_id)
+        return lambda endpoint, query: get(f"2.0/mlflow/unity-catalog/{endpoint}", query)
+    url, session = connections.http(conn_id)
+
+    def call(endpoint: str, query: dict[str, Any]) -> dict[str, Any] | None:
+        reply = session.get(
+            f"{url.rstrip('/')}/api/2.0/mlflow/{endpoint}", params=query, timeout=_REQUEST_SECONDS
+        )
+        if reply.status_code == 404 and "RESOURCE_DOES_NOT_EXIST" in reply.text:
+            return None
+        reply.raise_for_status()
+        return dict(reply.json())
+
+    return call

@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Poll
-from airflow_lakeflow_triggers.sources.history import Rows
+from airflow_lakeflow_triggers.sources.opening import Opening, Rows
 from airflow_lakeflow_triggers.specs.sql import SqlChange
 
 _KEY = "value"
@@ -71,6 +71,13 @@ class SqlSource:
             f"SELECT MAX({column}) AS newest, COUNT(*) AS ties FROM {table} WHERE {column} = ({newest})"
         )
         return row["newest"], int(row["ties"])
+
+
+def open_source(opening: Opening[SqlChange]) -> SqlSource:
+    """Open a database."""
+    spec = opening.spec
+    remembers = opening.purpose == "watcher" or not spec.since
+    return SqlSource(spec, opening.connections.rows(spec.conn_id), remembers=remembers)
 
 
 def _moment(value: Any) -> datetime | None:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import Change, Cursor, Poll, Position, Source
+from airflow_lakeflow_triggers.sources.opening import Get
 from airflow_lakeflow_triggers.sources.stores.base import EPOCH, from_milliseconds
 
 # A managed table that is dropped and made again moves, and its old log stays behind, looking idle.
@@ -124,3 +126,16 @@ class UnitySource:
         if (key, where) not in self._sources:
             self._sources[key, where] = opener(key, where)
         return self._sources[key, where]
+
+
+def unity_lookup(get: Get, kind: str) -> Callable[[str], dict[str, Any]]:
+    """Return a function that describes a ``table`` or a ``volume`` by its full name."""
+
+    def describe(name: str) -> dict[str, Any]:
+        if (found := get(f"2.1/unity-catalog/{kind}s/{quote(name, safe='')}", {})) is None:
+            raise SourceError(
+                f"Unity Catalog has no {kind} {name}. Check its name, and the connection's rights."
+            )
+        return found
+
+    return describe

@@ -1,14 +1,22 @@
 """Options that every data trigger has, whatever it watches."""
 
+import json
 import re
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Annotated
+from functools import cached_property
+from hashlib import sha256
+from pkgutil import resolve_name
+from typing import Annotated, Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from airflow_lakeflow_triggers.specs.base import Instant, TriggerSpec
+from airflow_lakeflow_triggers.specs.deadlines import Deadline
 from airflow_lakeflow_triggers.specs.durations import Duration, Interval
+
+_PACKAGE = "airflow_lakeflow_triggers"
 
 # A URL parser misses a password with "/", "?" or "#" in it, and one in a chained URL.
 _PASSWORD = re.compile(r"://[^/@:\[]*:(?!\d+/)[^@]*@")
@@ -39,6 +47,20 @@ Url = Annotated[
 """An fsspec URL, or an absolute local path."""
 
 
+class WatchedPlace(NamedTuple):
+    """
+    One thing that is watched. It has one source and one cursor, however many of a DAG's triggers watch it.
+
+    :param label: What people call it.
+    :param is_absolute: Whether ``location`` says where it is, so that another connection is only another way in.
+    """
+
+    conn_id: str | None
+    location: str
+    label: str
+    is_absolute: bool = False
+
+
 class DataTrigger(TriggerSpec):
     """
     Starts runs when data changes.
@@ -48,10 +70,16 @@ class DataTrigger(TriggerSpec):
     :param cooldown: Wait this long after the end of the previous run.
     :param poll_interval: How often to look. By default 5 s, stretching to 60 s as a look gets costly.
     :param since: On the first look, what changed after this moment fires and older data does not. By
-        default, five minutes before the watcher first started.
+        default, five minutes before Airflow first saw the trigger.
     :param max_changes: The most changes that one run takes. The rest follow at once.
+    :param max_characters: The most characters that one run's changes take as JSON, unless one alone takes more.
     :param coalesce: Take any backlog as one run, and tell it only the newest change of each table or folder.
+    :param expect: When data is due: a duration since the last, or a clock trigger. If it has not come by
+        then, one run fails to say so.
     """
+
+    source: ClassVar[str]
+    """The function, as ``module:name``, that opens this kind's source. A class that sets it is a new kind."""
 
     conn_id: str | None = None
     quiet_period: Duration = timedelta(0)
@@ -59,11 +87,48 @@ class DataTrigger(TriggerSpec):
     poll_interval: Interval | None = None
     since: Instant | None = None
     max_changes: int = Field(default=1000, ge=1, le=100_000)
+    max_characters: int | None = Field(default=None, ge=100)
     coalesce: bool = False
+    expect: Deadline | None = None
+
+    @classmethod
+    def kind(cls) -> "type[DataTrigger]":
+        """Return the class that this is stored as. Only its DAG's file may know a subclass of that."""
+        return next(each for each in cls.__mro__ if "source" in vars(each))
+
+    def dump(self) -> dict[str, Any]:
+        """Return the trigger as plain JSON that :func:`load_trigger` reads in any process."""
+        kind = self.kind()
+        is_ours = kind.__module__.startswith(f"{_PACKAGE}.")
+        plain = kind.model_construct(**{name: getattr(self, name) for name in kind.model_fields})
+        name = kind.__name__ if is_ours else f"{kind.__module__}:{kind.__qualname__}"
+        return {"kind": name, "spec": plain.to_json()}
+
+    @cached_property
+    def key(self) -> str:
+        """Name the changes that this selects, whatever its timers and its place in a list."""
+        stored = self.dump()
+        timers = DataTrigger.model_fields.keys() - {"conn_id"}
+        selection = {name: value for name, value in stored["spec"].items() if name not in timers}
+        return sha256(json.dumps([stored["kind"], selection], sort_keys=True).encode()).hexdigest()[:12]
+
+    @property
+    def places(self) -> Sequence[WatchedPlace]:
+        """What this watches."""
+        return [WatchedPlace(self.conn_id, self.identity, self.identity)]
+
+    def lacks(self, changes: Sequence[Mapping[str, Any]]) -> str | None:
+        """Say what some held changes wait for, or return ``None`` if they are enough for a run."""
+        return None
+
+    @property
+    def lull(self) -> timedelta:
+        """How long nothing must have changed before what the source has reported may start a run."""
+        return self.quiet_period
 
     @property
     def identity(self) -> str:
-        """Name what is watched. Stored state is kept for as long as this stays the same."""
+        """Name what is watched. A DAG's triggers of one kind and identity share a watcher, and its state."""
         raise NotImplementedError
 
     @property
@@ -80,3 +145,11 @@ class DataTrigger(TriggerSpec):
     def default_active_runs(self) -> int:
         """How many runs may be active at once, unless the DAG says otherwise."""
         return 1
+
+
+def load_trigger(stored: Mapping[str, Any]) -> DataTrigger:
+    """Read what :meth:`DataTrigger.dump` returned."""
+    kind: type[DataTrigger] = resolve_name(
+        stored["kind"] if ":" in stored["kind"] else f"{_PACKAGE}:{stored['kind']}"
+    )
+    return kind.model_validate(stored["spec"])

@@ -1,17 +1,24 @@
 """The spec for files arriving in a folder."""
 
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from airflow_lakeflow_triggers.specs.base import OneOrMore
-from airflow_lakeflow_triggers.specs.data import DataTrigger, Url, normalise_url
-from airflow_lakeflow_triggers.specs.durations import Interval
+from airflow_lakeflow_triggers.specs.data import DataTrigger, Url, WatchedPlace, normalise_url
+from airflow_lakeflow_triggers.specs.durations import Duration, Interval
 
 FileEvent = Literal["created", "modified", "deleted"]
 
-UNFINISHED = (".*", "_temporary", "*.tmp", "*.part", "*.crc", "*_$folder$", "lost+found")
+UNFINISHED = (
+    ".*", "~$*", "lost+found", "*_$folder$", "*.crc",
+    "*.tmp", "*.TMP", "*.temp", "*.part", "*.partial", "*.filepart", "*.crdownload", "*.download", "*.inprogress",
+    "*.in-progress", "*.uploading", "*._COPYING_", "*_.gstmp", "*.aria2", "*.swp",
+    "_temporary", "__magic*", "_tmp.*", "_task_tmp.*", "_spark_metadata", "_started_*", "_committed_*",
+)  # fmt: skip
+"""What common tools call their work in progress, and their own bookkeeping."""
 
 
 class FileArrival(DataTrigger):
@@ -26,12 +33,15 @@ class FileArrival(DataTrigger):
     :param prefix: What the relative path must begin with.
     :param suffix: What the relative path must end with.
     :param case_sensitive: Whether those three filters mind letter case.
+    :param recursive: Whether files in the folders below count too.
     :param ignore: Globs for names of files and folders that are never looked at.
     :param events: Which of ``created``, ``modified`` and ``deleted`` fire.
     :param ignore_empty: Treat a file of no bytes as not there yet.
+    :param settle: How long a file must be unchanged to count as finished. By default 30 s, and no wait
+        where the store shows that by itself.
     :param min_count: Hold changes until there are this many.
     :param marker: A glob for a flag file, such as ``_SUCCESS``. Changes are held until one is written in
-        their folder or a folder above it.
+        their folder or a folder above it. With ``{name}`` or ``{stem}`` in it, each file has its own.
     :param per_file: Start one run for each file.
     :param queue: The URL of an SQS or Azure Storage queue that gets the folder's events, and that nothing
         else reads. They then replace listing.
@@ -40,14 +50,18 @@ class FileArrival(DataTrigger):
         the connection to the volume's storage.
     """
 
+    source: ClassVar[str] = "airflow_lakeflow_triggers.sources.folders:open_source"
+
     url: Url = Field(kw_only=False)
     pattern: OneOrMore[str] = ()
     prefix: str = ""
     suffix: str = ""
     case_sensitive: bool = True
+    recursive: bool = True
     ignore: OneOrMore[str] = UNFINISHED
     events: OneOrMore[FileEvent] = Field(default=("created", "modified"), min_length=1)
     ignore_empty: bool = False
+    settle: Duration | None = None
     min_count: int = Field(default=1, ge=1)
     marker: str | None = Field(default=None, min_length=1)
     per_file: bool = False
@@ -112,6 +126,21 @@ class FileArrival(DataTrigger):
     @property
     def identity(self) -> str:
         return self.url
+
+    @property
+    def places(self) -> Sequence[WatchedPlace]:
+        conn_id = self.conn_id if "://" in self.url or self.storage_conn_id else None
+        names_a_host = bool(self.url.partition("://")[2].partition("/")[0])
+        return [WatchedPlace(conn_id, self.url, self.url, is_absolute=names_a_host)]
+
+    def lacks(self, changes: Sequence[Mapping[str, Any]]) -> str | None:
+        missing = self.min_count - len(changes)
+        return f"{missing} more of {self.min_count} files" if missing > 0 else None
+
+    @property
+    def lull(self) -> timedelta:
+        # A marker has waited for the quiet period before its files are reported.
+        return timedelta(0) if self.marker else self.quiet_period
 
     @property
     def timeless(self) -> str | None:

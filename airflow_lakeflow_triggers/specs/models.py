@@ -1,12 +1,13 @@
 """The spec for changes in a model registry."""
 
-from typing import TYPE_CHECKING, Any, Literal, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from airflow_lakeflow_triggers.calendars import words
 from airflow_lakeflow_triggers.specs.base import OneOrMore
-from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
 
 
 class ModelUpdate(DataTrigger):
@@ -18,6 +19,8 @@ class ModelUpdate(DataTrigger):
     :param aliases: For the last, the aliases that fire. By default, any.
     :param conn_id: An HTTP connection to an MLflow server, or a Databricks connection for Unity Catalog.
     """
+
+    source: ClassVar[str] = "airflow_lakeflow_triggers.sources.models:open_source"
 
     model: str = Field(default="", kw_only=False)
     condition: Literal["MODEL_CREATED", "MODEL_VERSION_READY", "MODEL_ALIAS_SET"] = Field(
@@ -39,6 +42,10 @@ class ModelUpdate(DataTrigger):
     @property
     def identity(self) -> str:
         return f"{self.condition} {self.model}"
+
+    @property
+    def places(self) -> Sequence[WatchedPlace]:
+        return [WatchedPlace(self.conn_id, self.identity, self.model or "the registry")]
 
     @property
     def timeless(self) -> str | None:

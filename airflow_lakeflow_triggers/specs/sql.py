@@ -1,11 +1,12 @@
 """The spec for changes in a database."""
 
 import re
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
 
 _PART = r'(?:[^\W\d][\w$#]*|"[^"\\\0]+"|`[^`\\\0]+`|\[[\w $#-]+\])'
 _IDENTIFIER = re.compile(rf"{_PART}(?:\.{_PART}){{0,3}}")
@@ -22,6 +23,8 @@ class SqlChange(DataTrigger):
     :param column: Its watermark: a column, such as an id or an update time, that only grows.
     :param query: Or else a query that returns one value.
     """
+
+    source: ClassVar[str] = "airflow_lakeflow_triggers.sources.sql:open_source"
 
     conn_id: str = Field(kw_only=False)
     table: str | None = None
@@ -48,6 +51,10 @@ class SqlChange(DataTrigger):
     @property
     def identity(self) -> str:
         return self.query or f"{self.table}.{self.column}"
+
+    @property
+    def places(self) -> Sequence[WatchedPlace]:
+        return [WatchedPlace(self.conn_id, self.identity, self.table or "the query")]
 
     @property
     def timeless(self) -> str | None:

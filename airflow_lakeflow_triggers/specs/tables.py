@@ -1,12 +1,13 @@
 """The spec for commits to tables."""
 
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from airflow_lakeflow_triggers.specs.base import OneOrMore, Spec
-from airflow_lakeflow_triggers.specs.data import DataTrigger, Url
+from airflow_lakeflow_triggers.specs.data import DataTrigger, Url, WatchedPlace
 
 
 class Table(Spec):
@@ -73,6 +74,8 @@ class TableUpdate(DataTrigger):
     :param storage_conn_id: The default for each table's.
     """
 
+    source: ClassVar[str] = "airflow_lakeflow_triggers.sources.tables:open_source"
+
     tables: OneOrMore[Table] = Field(kw_only=False, min_length=1)
     condition: Literal["ANY_UPDATED", "ALL_UPDATED"] = "ALL_UPDATED"
     storage_conn_id: str | None = None
@@ -95,6 +98,21 @@ class TableUpdate(DataTrigger):
     def identity(self) -> str:
         # Each table has its own cursor, so adding or removing one keeps the others' places.
         return "tables"
+
+    @property
+    def places(self) -> Sequence[WatchedPlace]:
+        # A table's cursor tells it from any other that another connection might lead to.
+        return [
+            WatchedPlace(
+                table.sql_conn_id or table.conn_id or self.conn_id, table.label, table.label, is_absolute=True
+            )
+            for table in self.tables
+        ]
+
+    def lacks(self, changes: Sequence[Mapping[str, Any]]) -> str | None:
+        updated = {change["table"] for change in changes}
+        missing = [table.label for table in self.tables if table.label not in updated]
+        return f"a commit to {', '.join(missing)}" if missing and self.condition == "ALL_UPDATED" else None
 
     def describe(self) -> str:
         joiner = " and " if self.condition == "ALL_UPDATED" else " or "

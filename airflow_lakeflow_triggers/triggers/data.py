@@ -13,7 +13,7 @@ from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
 from airflow_lakeflow_triggers.calendars.spans import back_off
 from airflow_lakeflow_triggers.calendars.zones import utc_now
-from airflow_lakeflow_triggers.hooks.sources import openers
+from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, count_runs, redact
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.specs.files import FileArrival
@@ -59,7 +59,7 @@ class WatcherTrigger(Serialised, BaseEventTrigger):
         reporter = Reporter(store, spec.describe(), redact)
         active_runs = partial(count_runs, self.dag_id, ["queued", "running"])
         start = partial(
-            Watcher, spec, openers(spec, "watcher"), store, reporter, active_runs, self.max_active_runs
+            Watcher, spec, AirflowConnections(), store, reporter, active_runs, self.max_active_runs
         )
         watcher: Watcher | None = None
         failures = 0

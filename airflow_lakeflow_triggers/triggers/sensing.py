@@ -1,5 +1,6 @@
 """The trigger that a data sensor defers to."""
 
+import json
 from collections.abc import AsyncIterator
 from functools import partial
 
@@ -7,10 +8,11 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_lakeflow_triggers.calendars.spans import back_off
 from airflow_lakeflow_triggers.calendars.zones import utc_now
-from airflow_lakeflow_triggers.hooks.sources import openers
+from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, redact
+from airflow_lakeflow_triggers.specs.data import load_trigger
 from airflow_lakeflow_triggers.triggers.base import Serialised
-from airflow_lakeflow_triggers.triggers.data import TRIGGERS, sleep_until
+from airflow_lakeflow_triggers.triggers.data import sleep_until
 from airflow_lakeflow_triggers.triggers.threads import Worker
 from airflow_lakeflow_triggers.watching import rules
 from airflow_lakeflow_triggers.watching.sensing import Sensing
@@ -34,10 +36,8 @@ class ChangeWaitTrigger(Serialised, BaseTrigger):
         self.asset = asset
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        spec = TRIGGERS[self.kind].spec_type.model_validate_json(self.spec)
-        start = partial(
-            Sensing, spec, openers(spec, "sensor"), AssetStore(self.asset) if self.asset else None
-        )
+        spec = load_trigger({"kind": self.kind, "spec": json.loads(self.spec)})
+        start = partial(Sensing, spec, AirflowConnections(), AssetStore(self.asset) if self.asset else None)
         sensing: Sensing | None = None
         worker, failures = Worker("poll"), 0
         while failures < _FAILURES_BEFORE_WAKING:

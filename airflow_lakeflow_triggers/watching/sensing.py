@@ -6,7 +6,7 @@ Airflow lets one instance of the task be on a worker at a time.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from hashlib import sha256
 from typing import Any
@@ -14,6 +14,8 @@ from typing import Any
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Details
+from airflow_lakeflow_triggers.sources.opening import Connections, Purpose
+from airflow_lakeflow_triggers.sources.stores.base import Listing
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.stored import StateStore
 from airflow_lakeflow_triggers.watching.health import describe_errors
@@ -23,7 +25,7 @@ from airflow_lakeflow_triggers.watching.state import (
     next_receipt,
     parse_receipt,
 )
-from airflow_lakeflow_triggers.watching.tracker import Openers, Tracker
+from airflow_lakeflow_triggers.watching.tracker import Tracker
 
 
 class Sensing:
@@ -33,7 +35,15 @@ class Sensing:
     :param store: Where the cursor is kept, or ``None`` to look from the spec's ``since`` and keep nothing.
     """
 
-    def __init__(self, spec: DataTrigger, openers: Openers, store: StateStore | None = None) -> None:
+    def __init__(
+        self,
+        spec: DataTrigger,
+        connections: Connections,
+        store: StateStore | None = None,
+        *,
+        purpose: Purpose = "sensor",
+        progress: Callable[[Listing], Listing] = iter,
+    ) -> None:
         self._spec = spec
         self._store = store
         # A templated location or connection has a cursor of its own for each value.
@@ -42,8 +52,10 @@ class Sensing:
         self._stored: dict[str, Any] = (store and store.get(self._receipt_key)) or {}
         self._receipt = parse_receipt(self._stored or None)
         cursor = load_cursor(store, self._receipt) if store else {}
-        since = dict.fromkeys(openers, spec.since or BEGINNING)
-        self._tracker = Tracker(spec, openers, cursor, since, resuming=self._receipt.more)
+        since = dict.fromkeys((place.label for place in spec.places), spec.since or BEGINNING)
+        self._tracker = Tracker(
+            spec, connections, cursor, since, purpose=purpose, progress=progress, resuming=self._receipt.more
+        )
         self._looked = False
 
     @property

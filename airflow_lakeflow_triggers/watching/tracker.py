@@ -10,15 +10,14 @@ from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.sources.base import Change, Cursor, Details, Position, Source
 from airflow_lakeflow_triggers.sources.events import EventSource
 from airflow_lakeflow_triggers.sources.files import SETTLE_SECONDS
+from airflow_lakeflow_triggers.sources.opening import Connections, Opening, Purpose
+from airflow_lakeflow_triggers.sources.stores.base import Listing
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.watching import rules
 from airflow_lakeflow_triggers.watching.backlog import Backlog
 from airflow_lakeflow_triggers.watching.state import apply_moves
 
 Clock = Callable[[], datetime]
-
-Openers = Mapping[str, Callable[[], Source]]
-"""How to open each source of a trigger, by the name that people know it by."""
 
 
 @dataclass
@@ -45,10 +44,12 @@ class Tracker:
     def __init__(
         self,
         spec: DataTrigger,
-        openers: Openers,
+        connections: Connections,
         cursor: dict[str, Position],
         since: Mapping[str, datetime],
         *,
+        purpose: Purpose = "watcher",
+        progress: Callable[[Listing], Listing] = iter,
         resuming: bool = False,
         clock: Clock = utc_now,
     ) -> None:
@@ -60,7 +61,14 @@ class Tracker:
         self._spec = spec
         self._cursor = cursor
         self._clock = clock
-        self._watched = {name: _Watched(opener, since[name], clock()) for name, opener in openers.items()}
+        self._watched = {
+            place.label: _Watched(
+                Opening(place, [spec], connections, purpose, progress, clock=clock).open,
+                since[place.label],
+                clock(),
+            )
+            for place in spec.places
+        }
 
     @property
     def next_poll(self) -> datetime:

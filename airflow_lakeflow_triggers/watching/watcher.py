@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from airflow_lakeflow_triggers.calendars.spans import back_off
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.sources.base import Cursor
+from airflow_lakeflow_triggers.sources.opening import Connections
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.stored import StateError, StateStore
 from airflow_lakeflow_triggers.watching.cooldown import Cooldown
@@ -25,7 +26,7 @@ from airflow_lakeflow_triggers.watching.state import (
     next_receipt,
     parse_receipt,
 )
-from airflow_lakeflow_triggers.watching.tracker import Clock, Openers, Tracker
+from airflow_lakeflow_triggers.watching.tracker import Clock, Tracker
 
 FIRST_LOOK_BACK = timedelta(minutes=5)
 
@@ -63,7 +64,7 @@ class Watcher:
     def __init__(
         self,
         spec: DataTrigger,
-        openers: Openers,
+        connections: Connections,
         store: StateStore,
         reporter: Reporter,
         active_runs: Callable[[], int],
@@ -71,7 +72,8 @@ class Watcher:
         clock: Clock = utc_now,
     ) -> None:
         self._spec = spec
-        self._openers = openers
+        self._connections = connections
+        self._openers = dict.fromkeys(place.label for place in spec.places)
         self._store = store
         self._reporter = reporter
         self._active_runs = active_runs
@@ -104,7 +106,7 @@ class Watcher:
             self._outstanding, self._moves = [Batch(parent=None, receipt=receipt, changes=[])], [{}]
         cursor = load_cursor(self._store, receipt)
         self._tracker = Tracker(
-            self._spec, self._openers, cursor, self._since, resuming=receipt.more, clock=self._clock
+            self._spec, self._connections, cursor, self._since, resuming=receipt.more, clock=self._clock
         )
 
     def step(self) -> Step:

@@ -5,7 +5,7 @@ from time import sleep
 
 import pytest
 
-from airflow_lakeflow_triggers.hooks.sources import openers
+from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.watching.sensing import Sensing
 from tests.contract import places
 from tests.watching.world import MemoryStore, World
@@ -55,7 +55,7 @@ def test_change_whose_batch_died_with_its_watcher_fires_after_it(place):
 def test_sensor_gets_what_is_there_and_then_what_is_new(place):
     store, spec = MemoryStore(), place.spec()
     for run in "ab":
-        mark, sensing = place.change(), Sensing(spec, openers(spec, "sensor"), store)
+        mark, sensing = place.change(), Sensing(spec, AirflowConnections(), store)
         assert sensing.look_fully()
         assert list(map(place.mark, sensing.take(run))) == [mark]
 

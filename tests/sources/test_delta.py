@@ -5,7 +5,7 @@ import shutil
 from deltalake import DeltaTable
 
 from airflow_lakeflow_triggers import TableUpdate
-from airflow_lakeflow_triggers.hooks.sources import openers
+from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.sources import delta
 from airflow_lakeflow_triggers.watching.sensing import Sensing
 from tests.support import append_rows, write
@@ -24,7 +24,7 @@ def test_public_logs_give_the_expected_commits(corpus):
     expected = json.loads((corpus / "delta-logs" / "expected.json").read_text())
     for name, facts in expected.items():
         spec = TableUpdate(corpus / "delta-logs" / name)
-        sensing = Sensing(spec, openers(spec, "probe"))
+        sensing = Sensing(spec, AirflowConnections(), purpose="probe")
         sensing.look_fully()
         assert [change["version"] for change in sensing.take()] == facts["change_data"], name
 

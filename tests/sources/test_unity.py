@@ -8,7 +8,7 @@ import pytest
 from databricks.sdk.service import catalog
 
 from airflow_lakeflow_triggers import FileArrival, Table, TableUpdate
-from airflow_lakeflow_triggers.hooks import sources
+from airflow_lakeflow_triggers.hooks import connections
 from airflow_lakeflow_triggers.sources import files, unity
 from tests.fakes.http import serve
 from tests.support import append_rows, write
@@ -51,7 +51,7 @@ class Workspace:
 @pytest.fixture
 def workspace(monkeypatch):
     fake = Workspace()
-    monkeypatch.setattr(sources, "row_reader", lambda conn_id: fake.rows)
+    monkeypatch.setattr(connections, "row_reader", lambda conn_id: fake.rows)
     monkeypatch.setattr(unity, "_LOOKUP_SECONDS", 0)
     with serve(fake) as port:
         connection = {
@@ -175,6 +175,4 @@ def test_volume_is_looked_up_and_its_files_keep_their_volume_path(workspace, tmp
     workspace.objects["a.b.v"] = catalog.VolumeInfo(storage_location=str(tmp_path))
     write(tmp_path / "in" / "a.csv")
     spec = FileArrival("/Volumes/a/b/v/in", conn_id="plain", storage_conn_id="s")
-    assert commits(World(spec, sources=sources.openers(spec, "watcher")), "path") == [
-        [("/Volumes/a/b/v/in/a.csv",)]
-    ]
+    assert commits(World(spec), "path") == [[("/Volumes/a/b/v/in/a.csv",)]]

@@ -7,7 +7,6 @@ from itertools import count
 import pytest
 
 from airflow_lakeflow_triggers import FileArrival
-from airflow_lakeflow_triggers.sources.files import FileSource
 from airflow_lakeflow_triggers.sources.stores.base import Store, make_stamp
 from airflow_lakeflow_triggers.stored import StateError
 from airflow_lakeflow_triggers.watching import state
@@ -29,7 +28,7 @@ class Simulation:
             "s3://lake/in", suffix=".csv", max_changes=self.random.choice([1, 3, 50]), since="2000-01-01"
         )
         folder = Folder(self)
-        self.world = World(spec, self.random.choice([1, 4]), sources={"in": lambda: FileSource(spec, folder)})
+        self.world = World(spec, self.random.choice([1, 4]), folder=folder)
         self.watchers = [None, None]
 
     def point(self):

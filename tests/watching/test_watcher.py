@@ -1,7 +1,6 @@
 import pytest
 
 from airflow_lakeflow_triggers import FileArrival, TableUpdate
-from airflow_lakeflow_triggers.sources.files import FileSource
 from airflow_lakeflow_triggers.sources.stores.base import Store
 from airflow_lakeflow_triggers.sources.stores.local import LocalStore
 from tests.support import append_rows, write
@@ -120,11 +119,11 @@ def test_failing_polls_are_shown_change_nothing_and_heal(tmp_path):
     spec = FileArrival(tmp_path, events=["created", "deleted"])
     for name in "abc":
         write(tmp_path / name, age=3600)
-    world = World(spec, sources={"in": lambda: FileSource(spec, Flaky(spec.url), settle=False)})
+    world = World(spec, folder=Flaky(spec.url))
     world.wait()
     Flaky.failures = 3
     assert world.wait(20) == []
-    assert world.health["error"] == "in: OSError: cut off at https://***@host/in?***"
+    assert world.health["error"] == f"{tmp_path}: OSError: cut off at https://***@host/in?***"
     write(tmp_path / "d")
     assert world.kinds(60) == [[("created", "d")]]
     assert world.health["error"] is None

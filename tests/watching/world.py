@@ -2,13 +2,9 @@
 
 import json
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from pathlib import Path
 
-from airflow_lakeflow_triggers import FileArrival
-from airflow_lakeflow_triggers.hooks.sources import openers
-from airflow_lakeflow_triggers.sources.files import FileSource
-from airflow_lakeflow_triggers.sources.stores.local import LocalStore
+from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.watching.chain import commit
 from airflow_lakeflow_triggers.watching.health import Reporter
 from airflow_lakeflow_triggers.watching.state import Batch
@@ -40,9 +36,11 @@ class MemoryStore:
 
 
 class World:
-    def __init__(self, spec, max_active_runs=1, run_seconds=0, sources=None):
+    def __init__(self, spec, max_active_runs=1, run_seconds=0, folder=None):
         self.spec, self.max_active_runs, self.run_seconds = spec, max_active_runs, run_seconds
-        self.sources = sources
+        self.connections = AirflowConnections()
+        if folder:
+            self.connections.store = lambda url, conn_id: folder
         self.store = MemoryStore()
         self.epoch, self.seconds = datetime.now(UTC), 0.0
         self.runs, self.started_at = [], []
@@ -56,13 +54,10 @@ class World:
         return sum(self.seconds < start + self.run_seconds for start in self.started_at)
 
     def new_watcher(self, store=None):
-        sources, store = self.sources or openers(self.spec, "watcher"), store or self.store
-        if isinstance(self.spec, FileArrival) and self.spec.url.startswith("/") and not self.sources:
-            files = partial(FileSource, self.spec, LocalStore(self.spec.url), clock=lambda: self.seconds)
-            sources = {self.spec.url: files}
+        store = store or self.store
         return Watcher(
             self.spec,
-            sources,
+            self.connections,
             store,
             Reporter(store, "test"),
             self.active_runs,

@@ -1,0 +1,83 @@
+"""
+How a source is opened. Each spec names a function that takes an :class:`Opening` and returns its source.
+
+Sources know nothing of Airflow, so they reach its connections through :class:`Connections`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
+
+from airflow_lakeflow_triggers.calendars.zones import utc_now
+from airflow_lakeflow_triggers.sources.base import Source
+from airflow_lakeflow_triggers.sources.stores.base import Listing, Store
+from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
+
+if TYPE_CHECKING:
+    from requests import Session
+
+Purpose = Literal["watcher", "sensor", "probe"]
+
+Rows = Callable[[str], list[dict[str, Any]]]
+"""Runs a query, and returns its rows by lower-case column name."""
+
+Get = Callable[[str, dict[str, Any]], dict[str, Any] | None]
+"""Calls a path of a REST API with a query. ``None`` means that what it names does not exist."""
+
+SpecT = TypeVar("SpecT", bound=DataTrigger, covariant=True)
+
+
+class Connections(Protocol):
+    """Airflow's connections, as the kinds of client that sources share."""
+
+    def get(self, conn_id: str) -> Any:
+        """Return the connection itself, with its fields and ``get_hook()``, for any other kind of client."""
+
+    def store(self, url: str, conn_id: str | None) -> Store:
+        """Open a folder."""
+
+    def queue(self, folder_url: str, queue_url: str, conn_id: str | None) -> Any:
+        """Open the queue that gets a folder's events."""
+
+    def rows(self, conn_id: str) -> Rows:
+        """Open a database."""
+
+    def http(self, conn_id: str) -> tuple[str, "Session"]:
+        """Return a server's URL, and a session that is signed in to it."""
+
+    def databricks(self, conn_id: str) -> Get:
+        """Open a Databricks workspace's REST API."""
+
+    def aws_identity(self, conn_id: str) -> dict[str, Any]:
+        """Return an AWS connection's identity, as properties for pyiceberg."""
+
+
+@dataclass(frozen=True)
+class Opening(Generic[SpecT]):
+    """
+    All that a source needs in order to open one place.
+
+    :param specs: The triggers that watch the place. They differ only in their filters and rules.
+    :param progress: Wraps each long listing, to watch it go by.
+    :param room: How many more changes can be held. A source may leave the rest for a later look.
+    """
+
+    place: WatchedPlace
+    specs: Sequence[SpecT]
+    connections: Connections
+    purpose: Purpose = "watcher"
+    progress: Callable[[Listing], Listing] = iter
+    room: Callable[[], int | None] = lambda: None
+    clock: Callable[[], datetime] = utc_now
+
+    @property
+    def spec(self) -> SpecT:
+        """The first of the triggers, for what they all have in common."""
+        return self.specs[0]
+
+    def open(self) -> Source:
+        """Open the source that the specs name."""
+        source: Source = resolve_name(self.spec.source)(self)
+        return source
