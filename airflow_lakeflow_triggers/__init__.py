@@ -5,6 +5,11 @@ from typing import TYPE_CHECKING
 from airflow_lakeflow_triggers._lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from airflow_lakeflow_triggers.dags.decorator import lakeflow_dag as lakeflow_dag
+    from airflow_lakeflow_triggers.dags.handover import change_as_env as change_as_env
+    from airflow_lakeflow_triggers.dags.handover import changed_paths as changed_paths
+    from airflow_lakeflow_triggers.dags.handover import changes_as_json as changes_as_json
+    from airflow_lakeflow_triggers.dags.handover import dag_changes as dag_changes
     from airflow_lakeflow_triggers.dags.lakeflow_dag import LakeflowDag as LakeflowDag
     from airflow_lakeflow_triggers.jobs.loading import load_factory as load_factory
     from airflow_lakeflow_triggers.jobs.loading import load_jobs as load_jobs
@@ -33,6 +38,11 @@ _MODULES = {
     "TableUpdate": ".specs.tables",
     "TumblingWindow": ".specs.windows",
     "WindowDependency": ".specs.windows",
+    "change_as_env": ".dags.handover",
+    "changed_paths": ".dags.handover",
+    "changes_as_json": ".dags.handover",
+    "dag_changes": ".dags.handover",
+    "lakeflow_dag": ".dags.decorator",
     "load_factory": ".jobs.loading",
     "load_jobs": ".jobs.loading",
 }

@@ -24,6 +24,10 @@ class FieldError(DefinitionError):
         self.keys = keys
 
 
+class DefinitionWarning(UserWarning):
+    """A trigger is allowed as written, but will probably never fire."""
+
+
 class SourceError(LakeflowError):
     """Something that is watched could not be read. Nothing is known about what changed."""
 

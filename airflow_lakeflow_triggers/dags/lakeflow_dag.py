@@ -1,12 +1,13 @@
 """The DAG that this package's triggers start."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, Unpack
 from weakref import WeakValueDictionary
 
 from airflow.sdk import DAG, BaseOperator, TriggerRule, XComArg
 
+from airflow_lakeflow_triggers.dags.arguments import DagArguments
 from airflow_lakeflow_triggers.dags.scheduling import plan_scheduling
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.graph import rename_task
@@ -14,6 +15,9 @@ from airflow_lakeflow_triggers.operators.changes import ChangesOperator
 from airflow_lakeflow_triggers.specs.base import TriggerSpec
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow, find_cycle
+
+Triggers = TriggerSpec | Sequence[TriggerSpec] | None
+"""What may start the runs of a DAG."""
 
 _PREFIX = "lakeflow_"
 _RULES_THAT_STOP = (
@@ -39,9 +43,7 @@ class LakeflowDag(DAG):
     :param dag_kwargs: Any other arguments of :class:`airflow.sdk.DAG`.
     """
 
-    def __init__(
-        self, dag_id: str, trigger: TriggerSpec | Sequence[TriggerSpec] | None = None, **dag_kwargs: Any
-    ) -> None:
+    def __init__(self, dag_id: str, trigger: Triggers = None, **dag_kwargs: Unpack[DagArguments]) -> None:
         triggers: Any = trigger if isinstance(trigger, list | tuple) else [] if trigger is None else [trigger]
         try:
             scheduling = plan_scheduling(dag_id, triggers, dag_kwargs)
@@ -79,6 +81,8 @@ class LakeflowDag(DAG):
             self._lead_with("gate", GateOperator, window=self.window, retries=0)
         elif any(isinstance(each, DataTrigger) for each in self.triggers):
             _ = self.changes
+        if "changes" in self._leading:
+            self._refuse_changes_in_text()
         for name, leader in self._leading.items():
             if name not in self.task_group.used_group_ids:
                 rename_task(self, leader, name)
@@ -101,6 +105,19 @@ class LakeflowDag(DAG):
                 self.default_args = default_args
         return self._leading[name]
 
+    def _refuse_changes_in_text(self) -> None:
+        # In an f-string, dag.changes turns into a template that would paste files' names into a command.
+        template = str(self.changes)
+        for task in self.tasks:
+            given = getattr(task, "partial_kwargs", None) or vars(task)
+            for field in task.template_fields:
+                if any(template in text for text in _texts_in(given.get(field))):
+                    raise DefinitionError(
+                        f'DAG "{self.dag_id}": the task "{task.task_id}" has the changes within the text of '
+                        f"{field}, where a file's name could be run as code. Give changes_as_json() as a whole "
+                        "value instead, such as a variable in env or a query's parameter."
+                    )
+
     def _put_first(self, leader: BaseOperator) -> None:
         ahead = leader.get_flat_relative_ids(upstream=True) | {leader.task_id}
         for task in self.tasks:
@@ -114,6 +131,14 @@ class LakeflowDag(DAG):
                 )
             if not task.upstream_task_ids:
                 leader.set_downstream(task)
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(each)
 
 
 def _upstreams_of(dag_id: str) -> list[str]:

@@ -1,6 +1,22 @@
-"""Renames a task that is already in a DAG, which Airflow has no call for."""
+"""Steps in building a DAG that Airflow has no public call for."""
+
+from collections.abc import Mapping
+from typing import Any
 
 from airflow.sdk import DAG, BaseOperator
+from airflow.sdk import dag as airflow_dag
+from airflow.sdk.definitions._internal.contextmanager import DagContext
+
+
+def current_dag() -> DAG | None:
+    """Return the DAG that is being defined."""
+    return DagContext.get_current()
+
+
+def dag_decorator(dag_class: type[DAG], dag_id: str, arguments: Mapping[str, Any]) -> Any:
+    """Return Airflow's own ``@dag``, set to build a subclass."""
+    decorate: Any = airflow_dag
+    return decorate(dag_id, dag_class, **arguments)
 
 
 def rename_task(dag: DAG, task: BaseOperator, task_id: str) -> None:

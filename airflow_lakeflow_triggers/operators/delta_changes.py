@@ -7,11 +7,12 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from airflow.sdk import BaseOperator, Context
+from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.hooks.storage import delta_location, without_machine_identity
+from airflow_lakeflow_triggers.internals.templated import LocationsOperator
 from airflow_lakeflow_triggers.operators.changes import firing
 from airflow_lakeflow_triggers.sources.commits import BREAKS, RECREATED
 from airflow_lakeflow_triggers.sources.stores.base import from_milliseconds
@@ -24,7 +25,7 @@ _PROGRESS_KEY = "delivered"
 _CLOCK_SKEW = timedelta(seconds=10)
 
 
-class DeltaChangesOperator(BaseOperator):
+class DeltaChangesOperator(LocationsOperator):
     """
     Streams a Delta table's change data feed, for exactly the versions that fired the run, and returns the row count.
 
@@ -41,6 +42,7 @@ class DeltaChangesOperator(BaseOperator):
     """
 
     template_fields: Sequence[str] = ("conn_id", "target", "target_conn_id", "changes")
+    location_fields = ("target",)
 
     def __init__(
         self,

@@ -16,11 +16,12 @@ class DeferrableSensor(BaseSensorOperator):
     Checks on the worker, and defers to a trigger that says when to check again.
 
     :param deferrable: Whether to wait in the triggerer. By default it does, unless ``mode`` is given.
+    :param mode: ``poke`` or ``reschedule``, to wait on a worker.
     """
 
-    def __init__(self, *, deferrable: bool | None = None, **kwargs: Any) -> None:
-        self.deferrable = "mode" not in kwargs if deferrable is None else deferrable
-        super().__init__(**kwargs)
+    def __init__(self, *, deferrable: bool | None = None, mode: str | None = None, **kwargs: Any) -> None:
+        self.deferrable = mode is None if deferrable is None else deferrable
+        super().__init__(mode="poke" if self.deferrable or mode is None else mode, **kwargs)
 
     def poke(self, context: Context) -> PokeReturnValue:
         raise NotImplementedError

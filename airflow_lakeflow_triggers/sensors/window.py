@@ -1,6 +1,6 @@
 """A sensor for another DAG's windows."""
 
-from typing import Any
+from typing import Unpack
 
 from airflow.sdk import Context, PokeReturnValue
 from airflow.sdk.exceptions import AirflowFailException
@@ -10,7 +10,9 @@ from airflow_lakeflow_triggers.calendars.zones import plain
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.assets import private_asset
 from airflow_lakeflow_triggers.internals.supervisor import is_paused
+from airflow_lakeflow_triggers.sensors.arguments import SensorArguments
 from airflow_lakeflow_triggers.sensors.base import DeferrableSensor
+from airflow_lakeflow_triggers.specs.durations import SpanLike
 from airflow_lakeflow_triggers.specs.windows import WindowDependency
 from airflow_lakeflow_triggers.stored import windows_asset
 from airflow_lakeflow_triggers.triggers.window import TumblingWindowTrigger, find_blocker, read_upstream
@@ -25,7 +27,14 @@ class TumblingWindowSensor(DeferrableSensor):
     :param size: The length of the range. By default, that of the data interval.
     """
 
-    def __init__(self, *, external_dag_id: str, offset: Any = None, size: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        external_dag_id: str,
+        offset: SpanLike | None = None,
+        size: SpanLike | None = None,
+        **kwargs: Unpack[SensorArguments],
+    ) -> None:
         super().__init__(**kwargs)
         self.external_dag_id = external_dag_id
         self._dependency = WindowDependency(external_dag_id, offset, size)

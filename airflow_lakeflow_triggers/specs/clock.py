@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self, TypedDict, Unpack
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -15,8 +15,9 @@ from airflow_lakeflow_triggers.calendars.oracle import parse_oracle
 from airflow_lakeflow_triggers.calendars.quartz import parse_quartz
 from airflow_lakeflow_triggers.calendars.recurrence import Rule
 from airflow_lakeflow_triggers.calendars.zones import find_zone
-from airflow_lakeflow_triggers.specs.base import Instant, TriggerSpec
-from airflow_lakeflow_triggers.specs.durations import Interval
+from airflow_lakeflow_triggers.specs.base import Instant, InstantLike, TriggerSpec
+from airflow_lakeflow_triggers.specs.durations import DurationLike, Interval
+from airflow_lakeflow_triggers.specs.options import Option, option
 
 CLOSEST_RUNS = timedelta(seconds=10)
 
@@ -41,6 +42,19 @@ Zone = Annotated[str, BeforeValidator(_zone_name), AfterValidator(_known_zone)]
 """A time zone, or its IANA, Windows or Java name."""
 
 
+class ClockOptions(TypedDict, total=False):
+    """The option of :class:`ClockTrigger`, for functions that pass it on."""
+
+    backfill_from: InstantLike | None
+
+
+class OracleOptions(ClockOptions, total=False):
+    """The options of :class:`Recurrence` that go with a repeat interval."""
+
+    end: InstantLike | None
+    timezone: str | tzinfo
+
+
 class ClockTrigger(TriggerSpec):
     """
     Starts runs at set times. Times missed while the DAG is paused are dropped.
@@ -48,7 +62,7 @@ class ClockTrigger(TriggerSpec):
     :param backfill_from: Instead, run every time since this moment, oldest first.
     """
 
-    backfill_from: Instant | None = None
+    backfill_from: Option[Instant | None, InstantLike | None] = option(default=None)
 
     def next_after(self, moment: datetime) -> datetime | None:
         """Return the first time later than ``moment``, or ``None`` if there are no more."""
@@ -70,11 +84,7 @@ class Cron(ClockTrigger):
     """
 
     expression: str = Field(kw_only=False)
-    timezone: Zone = Field(default="UTC", kw_only=False)
-
-    if TYPE_CHECKING:
-
-        def __init__(self, expression: str, timezone: Any = "UTC", **options: Any) -> None: ...
+    timezone: Option[Zone, str | tzinfo] = option(default="UTC", kw_only=False)
 
     @field_validator("expression")
     @classmethod
@@ -98,13 +108,9 @@ class Periodic(ClockTrigger):
     :param key: What fixes the phase. By default, the DAG's id.
     """
 
-    interval: Interval = Field(kw_only=False)
+    interval: Option[Interval, DurationLike] = option(kw_only=False)
     unit: str | None = Field(default=None, kw_only=False, exclude=True)
     key: str = ""
-
-    if TYPE_CHECKING:
-
-        def __init__(self, interval: Any, unit: str | None = None, **options: Any) -> None: ...
 
     @model_validator(mode="before")
     @classmethod
@@ -142,22 +148,18 @@ class Recurrence(ClockTrigger):
     """
 
     repeat_interval: str | None = Field(default=None, kw_only=False)
-    start: Instant | None = Field(default=None, kw_only=False)
-    end: Instant | None = None
-    timezone: Zone = "UTC"
-    adf: dict[str, Any] | None = None
-
-    if TYPE_CHECKING:
-
-        def __init__(self, repeat_interval: str | None = None, start: Any = None, **options: Any) -> None: ...
+    start: Option[Instant | None, InstantLike | None] = option(default=None, kw_only=False)
+    end: Option[Instant | None, InstantLike | None] = option(default=None)
+    timezone: Option[Zone, str | tzinfo] = option(default="UTC")
+    adf: Option[dict[str, Any] | None, Mapping[str, Any] | None] = option(default=None)
 
     @classmethod
-    def from_adf(cls, recurrence: Mapping[str, Any], **options: Any) -> Self:
+    def from_adf(cls, recurrence: Mapping[str, Any], **options: Unpack[ClockOptions]) -> Self:
         """Read the ``recurrence`` object of an ADF schedule trigger."""
         return cls(adf=dict(recurrence), **options)
 
     @classmethod
-    def from_oracle(cls, repeat_interval: str, start: datetime | str, **options: Any) -> Self:
+    def from_oracle(cls, repeat_interval: str, start: InstantLike, **options: Unpack[OracleOptions]) -> Self:
         """Read a DBMS_SCHEDULER ``repeat_interval`` and ``start_date``."""
         return cls(repeat_interval=repeat_interval, start=start, **options)
 
@@ -212,12 +214,8 @@ class Continuous(TriggerSpec):
     :param max_back_off: The longest wait.
     """
 
-    first_back_off: Interval = timedelta(seconds=10)
-    max_back_off: Interval = timedelta(hours=1)
-
-    if TYPE_CHECKING:
-
-        def __init__(self, **options: Any) -> None: ...
+    first_back_off: Option[Interval, DurationLike] = option(default=timedelta(seconds=10))
+    max_back_off: Option[Interval, DurationLike] = option(default=timedelta(hours=1))
 
     def describe(self) -> str:
         return "Continuously, one run at a time"

@@ -1,50 +1,23 @@
 """Options that every data trigger has, whatever it watches."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
 from hashlib import sha256
 from pkgutil import resolve_name
-from typing import Annotated, Any, ClassVar, NamedTuple
-from urllib.parse import urlsplit
+from typing import Any, ClassVar, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import Field
 
-from airflow_lakeflow_triggers.specs.base import Instant, TriggerSpec
+from airflow_lakeflow_triggers.specs.base import PACKAGE, Instant, InstantLike, TriggerSpec
+from airflow_lakeflow_triggers.specs.clock import ClockTrigger
 from airflow_lakeflow_triggers.specs.deadlines import Deadline
-from airflow_lakeflow_triggers.specs.durations import Duration, Interval
-
-_PACKAGE = "airflow_lakeflow_triggers"
-
-# A URL parser misses a password with "/", "?" or "#" in it, and one in a chained URL.
-_PASSWORD = re.compile(r"://[^/@:\[]*:(?!\d+/)[^@]*@")
-
-
-def normalise_url(url: str) -> str:
-    """Return ``url`` without its trailing slash, or refuse one that no watcher could use safely."""
-    if "://" not in url:
-        if not url.startswith("/"):
-            raise ValueError(
-                f'"{url}" is not a URL or an absolute path. Write it like "s3://bucket/in" or "/data/in".'
-            )
-        return url.rstrip("/") or "/"
-    scheme, _, rest = url.partition("://")
-    parts = urlsplit(url)
-    if parts.password or _PASSWORD.search(url) or re.search("sig(nature)?=", parts.query.lower()):
-        raise ValueError("the URL holds a secret. Put it in an Airflow connection, and pass conn_id.")
-    if scheme.lower() in ("file", "local"):
-        return normalise_url(rest)
-    if not scheme or not rest.strip("/"):
-        raise ValueError(f'"{url}" names no location. Write it like "s3://bucket/in".')
-    return f"{scheme.lower()}://{rest.rstrip('/')}"
-
-
-Url = Annotated[
-    str, BeforeValidator(lambda url: getattr(url, "__fspath__", lambda: url)()), AfterValidator(normalise_url)
-]
-"""An fsspec URL, or an absolute local path."""
+from airflow_lakeflow_triggers.specs.durations import Duration, DurationLike, Interval
+from airflow_lakeflow_triggers.specs.locations import ConnId
+from airflow_lakeflow_triggers.specs.locations import Url as Url
+from airflow_lakeflow_triggers.specs.locations import normalise_url as normalise_url
+from airflow_lakeflow_triggers.specs.options import Option, option
 
 
 class WatchedPlace(NamedTuple):
@@ -55,7 +28,7 @@ class WatchedPlace(NamedTuple):
     :param is_absolute: Whether ``location`` says where it is, so that another connection is only another way in.
     """
 
-    conn_id: str | None
+    conn_id: ConnId | None
     location: str
     label: str
     is_absolute: bool = False
@@ -81,28 +54,26 @@ class DataTrigger(TriggerSpec):
     source: ClassVar[str]
     """The function, as ``module:name``, that opens this kind's source. A class that sets it is a new kind."""
 
-    conn_id: str | None = None
-    quiet_period: Duration = timedelta(0)
-    cooldown: Duration = timedelta(0)
-    poll_interval: Interval | None = None
-    since: Instant | None = None
+    conn_id: ConnId | None = None
+    quiet_period: Option[Duration, DurationLike] = option(default=timedelta(0))
+    cooldown: Option[Duration, DurationLike] = option(default=timedelta(0))
+    poll_interval: Option[Interval | None, DurationLike | None] = option(default=None)
+    since: Option[Instant | None, InstantLike | None] = option(default=None)
     max_changes: int = Field(default=1000, ge=1, le=100_000)
     max_characters: int | None = Field(default=None, ge=100)
     coalesce: bool = False
-    expect: Deadline | None = None
+    expect: Option[Deadline | None, DurationLike | ClockTrigger | None] = option(default=None)
 
     @classmethod
     def kind(cls) -> "type[DataTrigger]":
-        """Return the class that this is stored as. Only its DAG's file may know a subclass of that."""
-        return next(each for each in cls.__mro__ if "source" in vars(each))
+        return next((each for each in cls.__mro__ if "source" in vars(each)), cls)
 
     def dump(self) -> dict[str, Any]:
         """Return the trigger as plain JSON that :func:`load_trigger` reads in any process."""
         kind = self.kind()
-        is_ours = kind.__module__.startswith(f"{_PACKAGE}.")
-        plain = kind.model_construct(**{name: getattr(self, name) for name in kind.model_fields})
+        is_ours = kind.__module__.startswith(f"{PACKAGE}.")
         name = kind.__name__ if is_ours else f"{kind.__module__}:{kind.__qualname__}"
-        return {"kind": name, "spec": plain.to_json()}
+        return {"kind": name, "spec": self.to_json()}
 
     @cached_property
     def key(self) -> str:
@@ -150,6 +121,6 @@ class DataTrigger(TriggerSpec):
 def load_trigger(stored: Mapping[str, Any]) -> DataTrigger:
     """Read what :meth:`DataTrigger.dump` returned."""
     kind: type[DataTrigger] = resolve_name(
-        stored["kind"] if ":" in stored["kind"] else f"{_PACKAGE}:{stored['kind']}"
+        stored["kind"] if ":" in stored["kind"] else f"{PACKAGE}:{stored['kind']}"
     )
     return kind.model_validate(stored["spec"])

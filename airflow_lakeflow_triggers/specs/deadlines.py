@@ -27,8 +27,7 @@ def _read(value: Any) -> timedelta | ClockTrigger:
 def _write(deadline: timedelta | ClockTrigger) -> float | dict[str, Any]:
     if isinstance(deadline, timedelta):
         return deadline.total_seconds()
-    kind = next(name for name, each in _CLOCKS.items() if isinstance(deadline, each))
-    return {"kind": kind, "spec": deadline.to_json()}
+    return {"kind": deadline.kind().__name__, "spec": deadline.to_json()}
 
 
 Deadline = Annotated[

@@ -87,6 +87,12 @@ def _positive(span: Span) -> Span:
     return span
 
 
+DurationLike = timedelta | float | str
+"""What may be given as a fixed length of time."""
+
+SpanLike = DurationLike | relativedelta | Months
+"""What may be given as a length of time that can be in months."""
+
 Offset = Annotated[Span, PlainValidator(parse_span), PlainSerializer(_write, when_used="json")]
 """A length of time of either sign, fixed or in months."""
 

@@ -2,13 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from airflow_lakeflow_triggers.specs.base import OneOrMore
-from airflow_lakeflow_triggers.specs.data import DataTrigger, Url, WatchedPlace, normalise_url
-from airflow_lakeflow_triggers.specs.durations import Duration, Interval
+from airflow_lakeflow_triggers.errors import FieldError
+from airflow_lakeflow_triggers.specs import globs
+from airflow_lakeflow_triggers.specs.base import OneOrMore, OneOrMoreLike
+from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
+from airflow_lakeflow_triggers.specs.durations import Duration, DurationLike, Interval
+from airflow_lakeflow_triggers.specs.locations import (
+    ConnId,
+    LocationLike,
+    Url,
+    normalise_url,
+    with_own_connection,
+)
+from airflow_lakeflow_triggers.specs.options import Option, option
 
 FileEvent = Literal["created", "modified", "deleted"]
 
@@ -27,7 +37,7 @@ class FileArrival(DataTrigger):
 
     Filters apply to a file's path relative to ``url``, and a file must pass all that are set.
 
-    :param url: The folder: an fsspec URL or an absolute local path.
+    :param url: The folder: a URL, an absolute local path or an ``ObjectStoragePath``.
     :param pattern: Globs, one of which must match. One without a ``/`` matches the file's name at any
         depth; in one with a ``/``, ``*`` stays within a folder and ``**`` crosses folders.
     :param prefix: What the relative path must begin with.
@@ -52,43 +62,67 @@ class FileArrival(DataTrigger):
 
     source: ClassVar[str] = "airflow_lakeflow_triggers.sources.folders:open_source"
 
-    url: Url = Field(kw_only=False)
-    pattern: OneOrMore[str] = ()
+    url: Option[Url, LocationLike] = option(kw_only=False)
+    pattern: Option[OneOrMore[str], OneOrMoreLike[str]] = option(default=())
     prefix: str = ""
     suffix: str = ""
     case_sensitive: bool = True
     recursive: bool = True
-    ignore: OneOrMore[str] = UNFINISHED
-    events: OneOrMore[FileEvent] = Field(default=("created", "modified"), min_length=1)
+    ignore: Option[OneOrMore[str], OneOrMoreLike[str]] = option(default=UNFINISHED)
+    events: Option[OneOrMore[FileEvent], OneOrMoreLike[FileEvent]] = option(
+        default=("created", "modified"), min_length=1
+    )
     ignore_empty: bool = False
-    settle: Duration | None = None
+    settle: Option[Duration | None, DurationLike | None] = option(default=None)
     min_count: int = Field(default=1, ge=1)
     marker: str | None = Field(default=None, min_length=1)
     per_file: bool = False
     queue: str | None = None
-    reconcile_interval: Interval = timedelta(hours=1)
-    storage_conn_id: str | None = None
+    reconcile_interval: Option[Interval, DurationLike] = option(default=timedelta(hours=1))
+    storage_conn_id: ConnId | None = None
 
-    if TYPE_CHECKING:
-
-        def __init__(self, url: Any, **options: Any) -> None: ...
+    @model_validator(mode="before")
+    @classmethod
+    def _take_the_paths_connection(cls, data: Any) -> Any:
+        return with_own_connection(data)
 
     @field_validator("url")
     @classmethod
-    def _refuse_wildcards(cls, url: str) -> str:
-        if "*" in url:
-            raise ValueError(
-                f'"{url}" has a wildcard. Give the folder alone, and the rest as pattern="*.csv".'
-            )
-        return url
+    def _check_folder(cls, url: str) -> str:
+        return globs.refuse_slips(url, globs.FOLDER_SLIPS)
 
-    @field_validator("pattern", "marker")
+    @field_validator("pattern")
     @classmethod
-    def _check_globs(cls, value: tuple[str, ...] | str | None) -> tuple[str, ...] | str | None:
-        for glob in [value] if isinstance(value, str) else value or ():
-            if glob.startswith("/") or any("**" in part and part != "**" for part in glob.split("/")):
-                raise ValueError(f'"{glob}" can match nothing. Write it like "*.csv" or "2027/**/*.csv".')
-        return value
+    def _check_patterns(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(globs.refuse_slips(each, globs.GLOB_SLIPS) for each in patterns)
+
+    @field_validator("marker")
+    @classmethod
+    def _check_marker(cls, marker: str | None) -> str | None:
+        return marker and globs.refuse_slips(marker, globs.GLOB_SLIPS)
+
+    @field_validator("prefix", "suffix")
+    @classmethod
+    def _check_text(cls, text: str) -> str:
+        return globs.refuse_slips(text, globs.TEXT_SLIPS)
+
+    @model_validator(mode="after")
+    def _refuse_filters_that_nothing_passes(self) -> Self:
+        filters = [("pattern", each, each) for each in self.pattern]
+        if self.prefix:
+            filters.append(("prefix", self.prefix, f"{self.prefix}*"))
+        if self.suffix:
+            filters.append(("suffix", self.suffix, f"*{self.suffix}"))
+        for name, given, glob in filters:
+            if ignored := globs.hidden_by(glob, self.ignore):
+                raise FieldError(
+                    f'the {name} "{given}" can match nothing, as ignore has "{ignored}". '
+                    'Give a list without that, such as ignore=[".*"] or ignore=[].',
+                    name,
+                )
+            if not self.recursive and "/" in given.removeprefix("**/").lstrip("/"):
+                raise FieldError(f'the {name} "{given}" is of a folder below. Remove recursive=False.', name)
+        return self
 
     @field_validator("events")
     @classmethod
@@ -106,7 +140,7 @@ class FileArrival(DataTrigger):
     @classmethod
     def _check_queue(cls, queue: str | None) -> str | None:
         if queue is not None and not queue.startswith(("https://", "http://")):
-            raise ValueError(f'"{queue}" is not a URL. Give the queue\'s URL, not its name or ARN.')
+            raise ValueError("it is not a URL. Give the queue's URL, not its name, ARN or connection string.")
         return queue and normalise_url(queue)
 
     @model_validator(mode="after")
@@ -122,6 +156,18 @@ class FileArrival(DataTrigger):
                 "storage_conn_id goes with a /Volumes/catalog/schema/volume path, and a Databricks conn_id."
             )
         return self
+
+    @property
+    def doubts(self) -> list[FieldError]:
+        marker = (self.marker or "").replace("{name}", "*").replace("{stem}", "*")
+        found = [
+            ("url", globs.find_slip(self.url, globs.FOLDER_DOUBTS)),
+            *(("pattern", globs.find_slip(each, globs.GLOB_DOUBTS)) for each in self.pattern),
+            ("prefix", globs.find_slip(self.prefix, globs.PREFIX_DOUBTS)),
+            ("suffix", globs.find_slip(self.suffix, globs.TEXT_DOUBTS)),
+            ("marker", globs.find_slip(marker, globs.GLOB_DOUBTS)),
+        ]
+        return [FieldError(f"{name}: {doubt}", name) for name, doubt in found if doubt]
 
     @property
     def identity(self) -> str:

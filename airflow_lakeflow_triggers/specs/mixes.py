@@ -7,7 +7,7 @@ from airflow_lakeflow_triggers.specs.base import TriggerSpec
 from airflow_lakeflow_triggers.specs.clock import Continuous
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 
-_ALONE = {
+_ALONE: dict[type, str] = {
     TumblingWindow: "every run of such a DAG must be one window",
     Continuous: "such a DAG is always running",
 }
@@ -20,7 +20,7 @@ def check_mix(triggers: Sequence[object]) -> None:
             raise DefinitionError(
                 f'{trigger!r} is not a trigger. Give one like FileArrival("/data/in") or Cron("0 0 6 * * ?").'
             )
-        if len(triggers) > 1 and (reason := _ALONE.get(type(trigger))):
+        if len(triggers) > 1 and (reason := _ALONE.get(trigger.kind())):
             raise DefinitionError(
                 f"{type(trigger).__name__} cannot be mixed with other triggers: {reason}. Give each its own DAG."
             )

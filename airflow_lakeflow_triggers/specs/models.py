@@ -1,13 +1,18 @@
 """The spec for changes in a model registry."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from airflow_lakeflow_triggers.calendars import words
-from airflow_lakeflow_triggers.specs.base import OneOrMore
+from airflow_lakeflow_triggers.specs.base import OneOrMore, OneOrMoreLike
 from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
+from airflow_lakeflow_triggers.specs.locations import (
+    ConnId,
+    PlainName,
+)
+from airflow_lakeflow_triggers.specs.options import Option, option
 
 
 class ModelUpdate(DataTrigger):
@@ -22,16 +27,12 @@ class ModelUpdate(DataTrigger):
 
     source: ClassVar[str] = "airflow_lakeflow_triggers.sources.models:open_source"
 
-    model: str = Field(default="", kw_only=False)
+    model: PlainName = Field(default="", kw_only=False)
     condition: Literal["MODEL_CREATED", "MODEL_VERSION_READY", "MODEL_ALIAS_SET"] = Field(
         default="MODEL_VERSION_READY", kw_only=False
     )
-    aliases: OneOrMore[str] = ()
-    conn_id: str = "mlflow_default"
-
-    if TYPE_CHECKING:
-
-        def __init__(self, model: str = "", condition: str = ..., **options: Any) -> None: ...
+    aliases: Option[OneOrMore[str], OneOrMoreLike[str]] = option(default=())
+    conn_id: ConnId = "mlflow_default"
 
     @model_validator(mode="after")
     def _check_aliases(self) -> Self:

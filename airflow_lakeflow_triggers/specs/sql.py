@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
+from airflow_lakeflow_triggers.specs.locations import ConnId
 
 _PART = r'(?:[^\W\d][\w$#]*|"[^"\\\0]+"|`[^`\\\0]+`|\[[\w $#-]+\])'
 _IDENTIFIER = re.compile(rf"{_PART}(?:\.{_PART}){{0,3}}")
@@ -26,20 +27,16 @@ class SqlChange(DataTrigger):
 
     source: ClassVar[str] = "airflow_lakeflow_triggers.sources.sql:open_source"
 
-    conn_id: str = Field(kw_only=False)
+    conn_id: ConnId = Field(kw_only=False)
     table: str | None = None
     column: str | None = None
     query: str | None = None
-
-    if TYPE_CHECKING:
-
-        def __init__(self, conn_id: str, **options: Any) -> None: ...
 
     @field_validator("table", "column")
     @classmethod
     def _check_name(cls, name: str | None) -> str | None:
         if name is not None and not _IDENTIFIER.fullmatch(name):
-            raise ValueError(f'"{name}" is not a SQL name. Quote it as your database does, or give a query.')
+            raise ValueError("it is not a SQL name. Quote it as your database does, or give a query.")
         return name
 
     @model_validator(mode="after")

@@ -2,12 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from airflow_lakeflow_triggers.specs.base import OneOrMore, Spec
-from airflow_lakeflow_triggers.specs.data import DataTrigger, Url, WatchedPlace
+from airflow_lakeflow_triggers.specs.base import OneOrMore, OneOrMoreLike, Spec
+from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
+from airflow_lakeflow_triggers.specs.locations import (
+    ConnId,
+    LocationLike,
+    PlainName,
+    StoragePath,
+    Url,
+    with_own_connection,
+)
+from airflow_lakeflow_triggers.specs.options import Option, option
 
 
 class Table(Spec):
@@ -25,22 +34,20 @@ class Table(Spec):
     :param storage_conn_id: For Unity Catalog, the connection to its storage. Without one, a SQL warehouse is asked.
     """
 
-    url: Url | None = Field(default=None, kw_only=False)
-    name: str | None = None
-    conn_id: str | None = None
-    catalog: str | None = None
-    sql_conn_id: str | None = None
-    identifier: str | None = None
-    storage_conn_id: str | None = None
-
-    if TYPE_CHECKING:
-
-        def __init__(self, url: Any = None, **options: Any) -> None: ...
+    url: Option[Url | None, LocationLike | None] = option(default=None, kw_only=False)
+    name: PlainName | None = None
+    conn_id: ConnId | None = None
+    catalog: PlainName | None = None
+    sql_conn_id: ConnId | None = None
+    identifier: PlainName | None = None
+    storage_conn_id: ConnId | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, value: Any) -> Any:
-        fields = {"url": value} if isinstance(value, str | PathLike) else value
+        fields = with_own_connection(
+            {"url": value} if isinstance(value, str | PathLike | StoragePath) else value
+        )
         url = fields.get("url") if isinstance(fields, dict) else None
         if isinstance(url, str) and "/" not in url and "." in url and not fields.get("name"):
             return {**fields, "url": None, "name": url.replace("`", "")}
@@ -76,13 +83,11 @@ class TableUpdate(DataTrigger):
 
     source: ClassVar[str] = "airflow_lakeflow_triggers.sources.tables:open_source"
 
-    tables: OneOrMore[Table] = Field(kw_only=False, min_length=1)
+    tables: Option[OneOrMore[Table], OneOrMoreLike[Table | LocationLike]] = option(
+        kw_only=False, min_length=1
+    )
     condition: Literal["ANY_UPDATED", "ALL_UPDATED"] = "ALL_UPDATED"
-    storage_conn_id: str | None = None
-
-    if TYPE_CHECKING:
-
-        def __init__(self, tables: Any, **options: Any) -> None: ...
+    storage_conn_id: ConnId | None = None
 
     @model_validator(mode="after")
     def _refuse_repeats(self) -> Self:

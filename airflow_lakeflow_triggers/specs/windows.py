@@ -4,14 +4,22 @@ from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta, timezone
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from pydantic import Field, TypeAdapter, field_validator, model_validator
 
 from airflow_lakeflow_triggers.calendars import words
 from airflow_lakeflow_triggers.calendars.spans import Months, Span, Window, describe_span, shift
-from airflow_lakeflow_triggers.specs.base import Instant, OneOrMore, Spec, TriggerSpec
-from airflow_lakeflow_triggers.specs.durations import Duration, Interval, Offset, Size
+from airflow_lakeflow_triggers.specs.base import (
+    Instant,
+    InstantLike,
+    OneOrMore,
+    OneOrMoreLike,
+    Spec,
+    TriggerSpec,
+)
+from airflow_lakeflow_triggers.specs.durations import Duration, DurationLike, Interval, Offset, Size, SpanLike
+from airflow_lakeflow_triggers.specs.options import Option, option
 from airflow_lakeflow_triggers.windows.grid import Grid
 
 # Month lengths repeat after four years, so this many windows show every case.
@@ -30,14 +38,8 @@ class WindowDependency(Spec):
     """
 
     dag_id: str | None = Field(default=None, kw_only=False, min_length=1)
-    offset: Offset | None = Field(default=None, kw_only=False)
-    size: Size | None = Field(default=None, kw_only=False)
-
-    if TYPE_CHECKING:
-
-        def __init__(
-            self, dag_id: str | None = None, offset: Any = None, size: Any = None, **options: Any
-        ) -> None: ...
+    offset: Option[Offset | None, SpanLike | None] = option(default=None, kw_only=False)
+    size: Option[Size | None, SpanLike | None] = option(default=None, kw_only=False)
 
     def range_for(self, window: Window) -> Window:
         """Return the stretch of time that must have succeeded before this window runs."""
@@ -81,20 +83,18 @@ class TumblingWindow(TriggerSpec):
     :param cutover: Windows that end by this were run by another system: they count as done, and do not run.
     """
 
-    start: Instant = Field(kw_only=False)
-    size: Size = Field(kw_only=False)
-    end: Instant | None = Field(default=None, kw_only=False)
-    delay: Duration = Field(default=timedelta(0), kw_only=False)
+    start: Option[Instant, InstantLike] = option(kw_only=False)
+    size: Option[Size, SpanLike] = option(kw_only=False)
+    end: Option[Instant | None, InstantLike | None] = option(default=None, kw_only=False)
+    delay: Option[Duration, DurationLike] = option(default=timedelta(0), kw_only=False)
     max_concurrency: int = Field(default=50, ge=1, le=1000, kw_only=False)
-    depends_on: OneOrMore[WindowDependency] = Field(default=(), kw_only=False)
-    dependency_timeout: Interval = timedelta(days=7)
+    depends_on: Option[OneOrMore[WindowDependency], OneOrMoreLike[WindowDependency]] = option(
+        default=(), kw_only=False
+    )
+    dependency_timeout: Option[Interval, DurationLike] = option(default=timedelta(days=7))
     retries: int = Field(default=0, ge=0)
-    retry_delay: Duration = timedelta(seconds=30)
-    cutover: Instant | None = None
-
-    if TYPE_CHECKING:
-
-        def __init__(self, start: Any, size: Any, *more: Any, **options: Any) -> None: ...
+    retry_delay: Option[Duration, DurationLike] = option(default=timedelta(seconds=30))
+    cutover: Option[Instant | None, InstantLike | None] = option(default=None)
 
     @field_validator("size")
     @classmethod

@@ -2,12 +2,22 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta, tzinfo
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from airflow.timetables.base import DagRunInfo
 
 from airflow_lakeflow_triggers.calendars.zones import before_repeat, find_zone
-from airflow_lakeflow_triggers.specs.clock import CLOSEST_RUNS, ClockTrigger, Cron, Periodic, Recurrence
+from airflow_lakeflow_triggers.specs.base import InstantLike
+from airflow_lakeflow_triggers.specs.clock import (
+    CLOSEST_RUNS,
+    ClockOptions,
+    ClockTrigger,
+    Cron,
+    OracleOptions,
+    Periodic,
+    Recurrence,
+)
+from airflow_lakeflow_triggers.specs.durations import DurationLike
 from airflow_lakeflow_triggers.timetables import base
 
 _KINDS: dict[str, type[ClockTrigger]] = {kind.__name__: kind for kind in (Cron, Periodic, Recurrence)}
@@ -31,7 +41,7 @@ class ClockTimetable(base.HistoryTimetable):
         )
 
     def serialize(self) -> dict[str, Any]:
-        clocks = [{"kind": type(clock).__name__, "spec": clock.to_json()} for clock in self.clocks]
+        clocks = [{"kind": clock.kind().__name__, "spec": clock.to_json()} for clock in self.clocks]
         return {"version": base.VERSION, "clocks": clocks}
 
     @classmethod
@@ -88,27 +98,36 @@ def _steady(clock: ClockTrigger, moment: datetime) -> datetime:
 class QuartzTimetable(ClockTimetable):
     """Runs on a Quartz cron expression. It takes the arguments of :class:`~airflow_lakeflow_triggers.Cron`."""
 
-    def __init__(self, expression: str, timezone: str | tzinfo = "UTC", **options: Any) -> None:
+    def __init__(
+        self, expression: str, timezone: str | tzinfo = "UTC", **options: Unpack[ClockOptions]
+    ) -> None:
         super().__init__(Cron(expression, timezone, **options))
 
 
 class PeriodicTimetable(ClockTimetable):
     """Runs a fixed time apart. It takes the arguments of :class:`~airflow_lakeflow_triggers.Periodic`."""
 
-    def __init__(self, interval: Any, unit: str | None = None, **options: Any) -> None:
-        super().__init__(Periodic(interval, unit, **options))
+    def __init__(
+        self,
+        interval: DurationLike,
+        unit: str | None = None,
+        *,
+        key: str = "",
+        **options: Unpack[ClockOptions],
+    ) -> None:
+        super().__init__(Periodic(interval, unit, key=key, **options))
 
 
 class RecurrenceTimetable(ClockTimetable):
     """Runs on a :class:`~airflow_lakeflow_triggers.Recurrence`."""
 
     @classmethod
-    def from_adf(cls, recurrence: Mapping[str, Any], **options: Any) -> Self:
+    def from_adf(cls, recurrence: Mapping[str, Any], **options: Unpack[ClockOptions]) -> Self:
         """Run on the ``recurrence`` object of an ADF schedule trigger."""
         return cls(Recurrence.from_adf(recurrence, **options))
 
     @classmethod
-    def from_oracle(cls, repeat_interval: str, start: datetime | str, **options: Any) -> Self:
+    def from_oracle(cls, repeat_interval: str, start: InstantLike, **options: Unpack[OracleOptions]) -> Self:
         """Run on a DBMS_SCHEDULER ``repeat_interval`` and ``start_date``."""
         return cls(Recurrence.from_oracle(repeat_interval, start, **options))
 
@@ -120,4 +139,4 @@ def timetable_for(*clocks: ClockTrigger) -> ClockTimetable:
         Periodic: PeriodicTimetable,
         Recurrence: RecurrenceTimetable,
     }
-    return (named[type(clocks[0])] if len(clocks) == 1 else ClockTimetable).of(*clocks)
+    return (named[clocks[0].kind()] if len(clocks) == 1 else ClockTimetable).of(*clocks)

@@ -16,7 +16,7 @@ def watcher_assets(dag_id: str, triggers: Sequence[TriggerSpec]) -> dict[str, Da
     for spec in triggers:
         if isinstance(spec, DataTrigger):
             digest = sha256(spec.identity.encode(errors="surrogateescape")).hexdigest()[:12]
-            name = asset_name(dag_id, f"{type(spec).__name__}-{digest}")
+            name = asset_name(dag_id, f"{spec.kind().__name__}-{digest}")
             seen[name] += 1
             named[name if seen[name] == 1 else f"{name}-{seen[name]}"] = spec
     return named

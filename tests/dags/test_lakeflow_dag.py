@@ -118,7 +118,7 @@ def test_timers_and_filters_are_no_part_of_where_state_is_kept():
     [
         (lambda: FileArrival("in/orders"), "not a URL or an absolute path"),
         (lambda: FileArrival("s3://lake/*.csv"), "has a wildcard"),
-        (lambda: FileArrival("sftp://me:hunter2@host/in"), "holds a secret"),
+        (lambda: FileArrival("sftp://me:hunter2@host/in"), "could hold a secret"),
         (lambda: FileArrival("/in", patern="*"), 'Did you mean "pattern"'),
         (lambda: FileArrival("/in", events=["updated"]), "'created', 'modified' or 'deleted'"),
         (lambda: FileArrival("/in", quiet_period=-1), "is negative"),

@@ -152,12 +152,12 @@ def test_linked_share_that_drops_out_is_an_error_and_fires_nothing_again(tmp_pat
     ["s3://key:hunter/2@lake/in", "sftp://me:hunter#2@host/in", "simplecache::sftp://me:hunter@host/in"],
 )
 def test_url_with_any_password_is_refused_without_showing_it(url):
-    with pytest.raises(DefinitionError, match="holds a secret") as raised:
+    with pytest.raises(DefinitionError, match="could hold a secret") as raised:
         FileArrival(url)
     assert "hunter" not in str(raised.value)
 
 
-@pytest.mark.parametrize("url", ["s3://lake/12:00/a@b", "sftp://host:22/a@b", "sftp://me@host:22/in"])
+@pytest.mark.parametrize("url", ["s3://lake/12:00/a@b", "sftp://host/a@b", "sftp://me@host:22/in"])
 def test_url_that_only_looks_as_if_it_had_a_password_is_taken(url):
     assert FileArrival(url).url == url
 

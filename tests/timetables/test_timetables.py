@@ -135,7 +135,7 @@ NEEDS = st.lists(st.builds(WindowDependency, st.just("up"), st.none() | SPANS, s
 TRIGGERS = st.one_of(
     st.builds(TumblingWindow, MOMENTS, SPANS, delay=st.integers(0, 999), depends_on=NEEDS),
     st.just(Continuous(max_back_off=60)),
-    st.lists(CLOCKS | st.just(FileArrival("/in", pattern="{{ x }}")), min_size=1, max_size=3),
+    st.lists(CLOCKS | st.just(FileArrival("/in", pattern="*.csv")), min_size=1, max_size=3),
 )
 
 
