@@ -8,13 +8,14 @@ from airflow.sdk import BaseOperator, Label
 
 from airflow_lakeflow_triggers.dags.lakeflow_dag import LakeflowDag
 from airflow_lakeflow_triggers.internals.assets import private_asset
-from airflow_lakeflow_triggers.internals.dag_runs import START_TASK
+from airflow_lakeflow_triggers.internals.dag_runs import START_TASK, stops_asset
 from airflow_lakeflow_triggers.jobs.flow import Flow
 from airflow_lakeflow_triggers.jobs.model import Task
 from airflow_lakeflow_triggers.jobs.plan import Plan, Step
 from airflow_lakeflow_triggers.jobs.runners.notifications import notify
+from airflow_lakeflow_triggers.jobs.runners.timing import LakeflowRetries
 from airflow_lakeflow_triggers.jobs.settings import EACH_TASK
-from airflow_lakeflow_triggers.jobs.task_types import ADF
+from airflow_lakeflow_triggers.jobs.task_types import ADF, DAG
 from airflow_lakeflow_triggers.jobs.tasks.job import LakeflowJobOperator
 from airflow_lakeflow_triggers.jobs.tasks.lifecycle import (
     DurationOperator,
@@ -25,7 +26,6 @@ from airflow_lakeflow_triggers.jobs.tasks.lifecycle import (
 from airflow_lakeflow_triggers.jobs.tasks.preludes import InputsOperator, RunIfOperator
 from airflow_lakeflow_triggers.jobs.tasks.remote import RunLink
 from airflow_lakeflow_triggers.jobs.tasks.task import LakeflowTaskOperator
-from airflow_lakeflow_triggers.jobs.tasks.timing import LakeflowRetries
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Continuous
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.stored import asset_name
@@ -131,6 +131,8 @@ def _add_task(dag: LakeflowDag, plan: Plan, step: Step, flow: Flow) -> _Operator
     key = task.task_key
     shared: dict[str, Any] = {"plan": plan, "task_key": key, "dag": dag}
     own = {"task_id": key, **shared, **_task_arguments(dag, plan, task)}
+    if step.runner == DAG:
+        own["inlets"] = [stops_asset()]
     # The default rule is left unsaid, as each argument of an operator is slow.
     joining: dict[str, Any] = {} if wiring.rule == "all_success" else {"trigger_rule": wiring.rule}
     if task.for_each_task:

@@ -4,14 +4,13 @@ import asyncio
 import json
 import time
 from collections.abc import AsyncIterator, Callable
-from functools import cached_property
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_lakeflow_triggers.hooks.adf import PipelineRuns
 from airflow_lakeflow_triggers.hooks.databricks import DatabricksRuns
-from airflow_lakeflow_triggers.hooks.remote import Remote
-from airflow_lakeflow_triggers.internals.dag_runs import DagRuns
+from airflow_lakeflow_triggers.hooks.remote import BusyError, Remote, Status, patiently
+from airflow_lakeflow_triggers.internals.dag_runs import DagRuns, stop_asked_at
 from airflow_lakeflow_triggers.internals.supervisor import redact
 from airflow_lakeflow_triggers.triggers.base import Serialised
 from airflow_lakeflow_triggers.triggers.threads import Worker
@@ -38,37 +37,54 @@ def connect(where: str) -> Remote:
 
 class RemoteRunTrigger(Serialised, BaseTrigger):
     """
-    Fires when a remote run has ended, or cannot be read for a long time. Cancels the run if its task is killed.
+    Fires with a remote run's :class:`Status` when it has ended, or with nothing if it long cannot be read.
+
+    Cancels the run if its task is killed.
 
     :param where: The service's :func:`address`.
     :param run_id: The run.
+    :param called_run: The id of the task's own DAG run, if another job started that and may ask it to stop.
     """
 
-    def __init__(self, where: str, run_id: str) -> None:
+    def __init__(self, where: str, run_id: str, called_run: str | None = None) -> None:
         super().__init__()
         self.where = where
         self.run_id = run_id
-
-    @cached_property
-    def _remote(self) -> Remote:
-        return connect(self.where)
+        self.called_run = called_run
+        self._remote: Remote | None = None
+        self._cancelled = False
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         worker, reported = Worker("poll"), None
         began = answered = time.monotonic()
         while time.monotonic() - answered < _GIVE_UP_SECONDS:
+            pause = min(max((time.monotonic() - began) / 20, _FASTEST), _SLOWEST)
             try:
-                status = await worker.call(lambda: self._remote.status(self.run_id))
+                status = await worker.call(self._look)
+            except BusyError as error:
+                pause = max(pause, min(error.seconds, _GIVE_UP_SECONDS))
+                self.log.info("%s Waiting %d s.", redact(str(error)), pause)
             except Exception as error:
                 self.log.warning("Cannot read run %s: %s", self.run_id, redact(str(error)))
+                self._remote = None  # The connection may have been mended by the next look.
             else:
                 if status.succeeded is not None:
-                    break
-                if status.message != reported:
-                    self.log.info("Run %s: %s", self.run_id, reported := status.message)
-                answered = time.monotonic()
-            await asyncio.sleep(min(max((time.monotonic() - began) / 20, _FASTEST), _SLOWEST))
+                    yield TriggerEvent(status._replace(message=redact(status.message))._asdict())
+                    return
+                if status != reported:
+                    self.log.info("Run %s: %s", self.run_id, status.message)
+                reported, answered = status, time.monotonic()
+            await asyncio.sleep(pause)
         yield TriggerEvent(None)
 
+    def _look(self) -> Status:
+        remote = self._remote = self._remote or connect(self.where)
+        status = remote.status(self.run_id)
+        may_be_stopped = status.succeeded is None and not self._cancelled
+        if may_be_stopped and self.called_run and stop_asked_at(self.called_run):
+            remote.cancel(self.run_id)
+            self._cancelled = True
+        return status
+
     async def on_kill(self) -> None:
-        await Worker("poll").call(lambda: self._remote.cancel(self.run_id))
+        await Worker("poll").call(lambda: patiently(lambda: connect(self.where).cancel(self.run_id)))

@@ -286,3 +286,19 @@ def test_job_runs_another_without_a_worker_and_a_busy_one_skips_visibly(dag, air
     assert called["conf"] == {"seconds": "12"}
     assert dag.states(extra)["work"] == "skipped"
     assert "max_concurrent_runs of 1" in airflow.api(path_of(extra))["note"]
+
+
+def test_killed_run_job_task_stops_the_other_job_and_the_one_that_that_runs(dag, airflow):
+    def call(key):
+        return {"task_key": "call", "run_job_task": {"job_id": f"${{resources.jobs.{key}.id}}"}}
+
+    work = [task("work", does="ok 600", max_retries=1), task("tidy", "work", run_if="ALL_DONE")]
+    deploy(dag, parent={"tasks": [call("child")]}, child={"tasks": [call("leaf")]}, leaf={"tasks": work})
+    parent = dag.trigger("_parent")
+    [leaf] = wait_for(lambda: dag.runs("running", suffix="_leaf"), "the last job")
+    wait_for(lambda: dag.states(leaf)["work"] == "running", "its task")
+    wait_for(lambda: "running" in airflow.log(parent, "call").partition("Run run_job")[2], "the trigger")
+    airflow.api(f"{path_of(parent)}/taskInstances/call", "PATCH", {"new_state": "failed"})
+    assert [dag.finished(suffix=each)[0]["state"] for each in ("_leaf", "_child")] == ["failed", "failed"]
+    assert dag.states(leaf) == {"work": "failed", "tidy": "failed"}
+    assert airflow.tasks(leaf)["work"]["try_number"] == 1

@@ -4,16 +4,27 @@ from inspect import signature
 
 from databricks.sdk.service import jobs
 
-MODELS = {"tasks": jobs.SubmitTask, "environments": jobs.JobEnvironment, "git_source": jobs.GitSource}
+MODELS = {
+    "tasks": jobs.SubmitTask,
+    "environments": jobs.JobEnvironment,
+    "git_source": jobs.GitSource,
+    "run_as": jobs.JobRunAs,
+    "access_control_list": jobs.JobAccessControlRequest,
+}
 
 
 class FakeDatabricks:
+    """``refusals`` are the replies to the next requests. Cancelled runs do not end while ``cancels_slowly``."""
+
     def __init__(self, deployed=None):
         self.deployed = deployed or {}
         self.runs, self.cancelled, self.faults = [], [], []
         self.result_of = lambda request: "SUCCESS"
+        self.refusals, self.cancels_slowly = [], False
 
     def __call__(self, method, path, fields):
+        if self.refusals:
+            return self.refusals.pop(0)
         match path.removeprefix("/api/2.2/jobs/"):
             case "runs/submit":
                 return self.start(jobs.JobsAPI.submit, fields)
@@ -48,7 +59,8 @@ class FakeDatabricks:
         return {"run_id": [*tokens, request["idempotency_token"]].index(request["idempotency_token"]) + 1}
 
     def run(self, run_id):
-        result = "CANCELED" if run_id in self.cancelled else self.result_of(self.runs[run_id - 1])
+        is_cancelled = run_id in self.cancelled and not self.cancels_slowly
+        result = "CANCELED" if is_cancelled else self.result_of(self.runs[run_id - 1])
         life = jobs.RunLifeCycleState.TERMINATED if result else jobs.RunLifeCycleState.RUNNING
         state = jobs.RunState(life_cycle_state=life, result_state=result and jobs.RunResultState(result))
         return jobs.Run(run_id=run_id, state=state, run_page_url=f"https://workspace.invalid/run/{run_id}")

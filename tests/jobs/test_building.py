@@ -59,7 +59,7 @@ def begun(dag, seconds_ago):
     began = utc_now() - timedelta(seconds=seconds_ago)
     return {
         "dag": dag,
-        "dag_run": SimpleNamespace(start_date=began),
+        "dag_run": SimpleNamespace(start_date=began, run_id="r"),
         "ti": SimpleNamespace(start_date=utc_now()),
     }
 

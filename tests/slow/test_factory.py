@@ -9,40 +9,16 @@ import pytest
 
 from demo.sandbox import Sandbox, wait_for
 from tests import servers
-from tests.fakes.http import serve
-from tests.support import ROOT, write
+from tests.fakes.adf import fake_adf
+from tests.support import ROOT
 
 pytestmark = pytest.mark.servers
 
-# The provider's hook has no setting for ADF's address, so a plugin points the real SDK at the fake.
-PLUGIN = """
-from airflow.providers.microsoft.azure.hooks.data_factory import AzureDataFactoryHook
-from azure.core.pipeline.policies import SansIOHTTPPolicy
-from azure.mgmt.datafactory import DataFactoryManagementClient
 
-AzureDataFactoryHook._create_client = staticmethod(
-    lambda credential, subscription: DataFactoryManagementClient(
-        credential, subscription, base_url="http://127.0.0.1:{}", authentication_policy=SansIOHTTPPolicy()
-    )
-)
-"""
-FACTORY = {"subscriptionId": "s", "tenantId": "t", "resource_group_name": "g", "factory_name": "f"}
-started = []
-
-
-def fake_adf(method, path, fields):
-    match (
-        method,
-        path.removeprefix(
-            "/subscriptions/s/resourceGroups/g/providers/Microsoft.DataFactory/factories/f/"
-        ).split("/"),
-    ):
-        case "POST", ["pipelines", name, "createRun"]:
-            started.append((name, fields))
-            return {"runId": str(len(started))}
-        case "GET", ["pipelineruns", run_id]:
-            return {"runId": run_id, "status": "Succeeded"}
-    return 404, {}
+@pytest.fixture(scope="module")
+def factory(tmp_path_factory):
+    with fake_adf(tmp_path_factory.mktemp("tls")) as fake_and_certificate:
+        yield fake_and_certificate
 
 
 @pytest.fixture(scope="module")
@@ -65,28 +41,28 @@ def database():
 
 
 @pytest.fixture(scope="module")
-def airflow(tmp_path_factory, azurite, landing, database):
-    adf = {"conn_type": "azure_data_factory", "login": "dummy", "password": "dummy", "extra": FACTORY}
+def airflow(tmp_path_factory, azurite, landing, database, factory):
+    adf, certificate = factory
     sandbox = Sandbox.create(
         tmp_path_factory.mktemp("airflow"),
         sys.executable,
         AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=database.url,
         AIRFLOW_CONN_WASB_DEFAULT=json.dumps({"conn_type": "wasb", "extra": {"connection_string": azurite}}),
-        AIRFLOW_CONN_AZURE_DATA_FACTORY_DEFAULT=json.dumps(adf),
+        AIRFLOW_CONN_AZURE_DATA_FACTORY_DEFAULT=adf.connection(),
+        REQUESTS_CA_BUNDLE=certificate,
     )
     shutil.copytree(ROOT / "dags_examples" / "factory", sandbox.dags / "factory")
-    with serve(fake_adf) as port:
-        write(sandbox.home / "plugins" / "fake_adf.py", PLUGIN.format(port))
-        with sandbox:
-            for dag_id in ("sales_arrived", "daily", "half_daily"):
-                assert wait_for(lambda dag_id=dag_id: sandbox.api(f"dags/{dag_id}"), dag_id)["is_paused"]
-                sandbox.api(f"dags/{dag_id}", "PATCH", {"is_paused": False})
-            sandbox.watching("sales_arrived")
-            yield sandbox
+    with sandbox:
+        for dag_id in ("sales_arrived", "daily", "half_daily"):
+            assert wait_for(lambda dag_id=dag_id: sandbox.api(f"dags/{dag_id}"), dag_id)["is_paused"]
+            sandbox.api(f"dags/{dag_id}", "PATCH", {"is_paused": False})
+        sandbox.watching("sales_arrived")
+        yield sandbox
 
 
-def test_dependent_windows_run_their_pipelines_in_adf_from_the_cutover(airflow):
+def test_dependent_windows_run_their_pipelines_in_adf_from_the_cutover(airflow, factory):
     assert airflow.finished("daily")[0]["state"] == "success"
+    started = factory[0].started
     assert sorted(started[:2], key=str) == [
         ("stage", {"start": f"2026-01-01T{hour}:00:00.0000000Z", "path": f"sales/2026/01/01/{hour}"})
         for hour in ("00", "12")

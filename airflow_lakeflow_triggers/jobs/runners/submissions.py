@@ -2,12 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from airflow_lakeflow_triggers.calendars.zones import plain, utc_now
+from airflow_lakeflow_triggers.calendars.zones import plain
 from airflow_lakeflow_triggers.errors import DefinitionError, LakeflowError
 from airflow_lakeflow_triggers.jobs.adf.bindings import AdfFiring, bind
 from airflow_lakeflow_triggers.jobs.model import Part
 from airflow_lakeflow_triggers.jobs.references import find_references
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
+from airflow_lakeflow_triggers.jobs.runners.timing import job_began
 from airflow_lakeflow_triggers.jobs.settings import EACH_TASK
 from airflow_lakeflow_triggers.jobs.task_types import ADF, CODE_FIELDS, DAG
 from airflow_lakeflow_triggers.triggers.remote import address
@@ -82,7 +83,9 @@ def _adf_parameters(call: TaskCall) -> dict[str, Any]:
         name = cause.changes[0]["path"].removeprefix(getattr(cause.trigger.spec, "url", ""))
         blob = f"{cause.trigger.location}{name}".lstrip("/")
     scheduled = cause.window.end if cause.window else cause.logical_time
-    fired = AdfFiring(call.plan.key, utc_now(), plain(run.start_date), scheduled, cause.window, blob)
+    # Each try sends the same parameters, as in ADF, and so can find the run that an earlier one started.
+    now = plain(job_began(call.context))
+    fired = AdfFiring(call.plan.key, now, plain(run.start_date), scheduled, cause.window, blob)
     given, bound = run.conf or {}, {}
     for name, value in call.task.adf_pipeline_task.parameters.items():
         try:

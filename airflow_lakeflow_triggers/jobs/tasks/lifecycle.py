@@ -10,8 +10,8 @@ from airflow_lakeflow_triggers.internals.dag_runs import SKIPPED_KEY, START_TASK
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, count_runs, task_states
 from airflow_lakeflow_triggers.jobs.plan import Plan
 from airflow_lakeflow_triggers.jobs.runners.notifications import notify
+from airflow_lakeflow_triggers.jobs.runners.timing import job_began
 from airflow_lakeflow_triggers.jobs.tasks.base import HelperOperator
-from airflow_lakeflow_triggers.jobs.tasks.timing import job_began
 from airflow_lakeflow_triggers.jobs.tasks.verdict import FAILED
 from airflow_lakeflow_triggers.triggers.durations import JOB_KEY, DurationTrigger
 

@@ -17,9 +17,10 @@ from airflow_lakeflow_triggers.jobs.references import to_text
 from airflow_lakeflow_triggers.jobs.runners.call import TRIES_KEY, VALUES_KEY, WITHHELD, TaskCall, as_json
 from airflow_lakeflow_triggers.jobs.runners.notifications import notify
 from airflow_lakeflow_triggers.jobs.runners.submissions import SUBMISSIONS
+from airflow_lakeflow_triggers.jobs.runners.timing import time_left
 from airflow_lakeflow_triggers.jobs.settings import LOCAL
 from airflow_lakeflow_triggers.jobs.tasks.remote import RemoteOperator
-from airflow_lakeflow_triggers.jobs.tasks.timing import time_left
+from airflow_lakeflow_triggers.jobs.tasks.stopping import heed_caller, stopped_with_caller
 from airflow_lakeflow_triggers.jobs.tasks.verdict import require_turn
 
 NO_INPUTS = "lakeflow: no inputs"
@@ -86,7 +87,8 @@ class LakeflowTaskOperator(RemoteOperator):
             return self.submit(context, SUBMISSIONS[str(step.runner)](call), deadline)
         self._runs_here = True
         try:
-            return _without_secrets(self._runner(call, step.runner)(call))
+            with stopped_with_caller(heed_caller(context)):
+                return _without_secrets(self._runner(call, step.runner)(call))
         finally:
             self._runs_here = False
             if call.values:
