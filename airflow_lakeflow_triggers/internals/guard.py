@@ -8,13 +8,13 @@ every DAG. The guard undoes what the failed call wrote, and leaves the fault in 
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from airflow.models.log import Log
-from sqlalchemy import delete, select
+from sqlalchemy import delete, event, select
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, SessionTransaction
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 
@@ -29,21 +29,21 @@ def guarded(session: Session, dag_id: str, purpose: str) -> Iterator[None]:
     """
     Run a block in a savepoint, and carry on after it whatever it raises.
 
+    There are two exceptions, both database errors: the block cannot begin, or the database has dropped the whole
+    transaction, as MySQL does after a deadlock. Airflow logs those, or tries its transaction again.
+
     :param purpose: What the block does, in words that follow "The scheduler cannot".
     """
-    session.flush()  # What Airflow has pending is its own, and must outlive a rollback of ours.
     prefix = f"The scheduler cannot {purpose}: "
+    savepoint = _begin(session)
     try:
-        with _savepoint(session):
-            yield
-            _record(session, dag_id, prefix, None)
-    except _TransactionLostError as lost:
-        # As after a deadlock on MySQL. Airflow's own writes are gone too, so it must retry them.
-        raise lost.cause from None
+        yield
+        _record(session, dag_id, prefix, None)
+        savepoint.commit()
     except Exception as error:
-        log.exception('DAG "%s": %s', dag_id, prefix)
-        with suppress(DBAPIError), _savepoint(session):
-            _record(session, dag_id, prefix, _describe(error))
+        log.exception('DAG "%s": the scheduler cannot %s.', dag_id, purpose)
+        _undo(session, savepoint)
+        _leave_fault(session, dag_id, prefix, describe_fault(error))
 
 
 def faults(session: Session) -> dict[str, str]:
@@ -52,28 +52,52 @@ def faults(session: Session) -> dict[str, str]:
     return {dag_id: fault for dag_id, fault in rows if dag_id and fault}
 
 
-class _TransactionLostError(Exception):
-    def __init__(self, cause: Exception) -> None:
-        self.cause = cause
-
-
-@contextmanager
-def _savepoint(session: Session) -> Iterator[None]:
+def _begin(session: Session) -> SessionTransaction:
     connection = session.connection()
     driver: Any = connection.connection.dbapi_connection
     if connection.dialect.name == "sqlite" and not driver.in_transaction:
-        # SQLite would take a savepoint for the whole transaction, and commit when it is released.
+        # SQLite would take a savepoint for the whole transaction, and commit when it is released. A busy
+        # database also refuses here, which is harmless, and not in a flush, which would end the transaction.
         connection.exec_driver_sql("BEGIN IMMEDIATE")
-    savepoint = session.begin_nested()
     try:
-        yield
-        savepoint.commit()
-    except Exception as error:
-        try:
-            savepoint.rollback()
-        except DBAPIError:
-            raise _TransactionLostError(error) from None
+        session.flush()  # What Airflow has pending is its own, and must outlive a rollback of ours.
+    except DBAPIError as error:
+        _abandon(session, error)
         raise
+    return session.begin_nested()
+
+
+def _undo(session: Session, savepoint: SessionTransaction) -> None:
+    try:
+        savepoint.rollback()
+    except DBAPIError as error:
+        _abandon(session, error)
+        raise
+
+
+def _abandon(session: Session, error: DBAPIError) -> None:
+    """
+    Have the commit of a lost transaction raise the error that lost it, so that Airflow tries it again.
+
+    Airflow ignores what a listener or a timetable raises. It would commit the rest of its work without the
+    beginning, or stop on a session that awaits a rollback.
+    """
+    session.rollback()
+    lost = session.begin()
+
+    @event.listens_for(session, "before_commit")
+    def refuse(_: Session) -> None:
+        if session.get_transaction() is lost and not session.in_nested_transaction():
+            raise error
+
+
+def _leave_fault(session: Session, dag_id: str, prefix: str, fault: str) -> None:
+    savepoint = _begin(session)
+    try:
+        _record(session, dag_id, prefix, fault)
+        savepoint.commit()
+    except DBAPIError:
+        _undo(session, savepoint)
 
 
 def _record(session: Session, dag_id: str, prefix: str, fault: str | None) -> None:
@@ -87,7 +111,8 @@ def _record(session: Session, dag_id: str, prefix: str, fault: str | None) -> No
         session.add(Log(event=_EVENT, dag_id=dag_id, extra=prefix + fault))
 
 
-def _describe(error: Exception) -> str:
+def describe_fault(error: Exception) -> str:
+    """Say what went wrong, in a line that is safe to show."""
     if isinstance(error, LakeflowError):
         return str(error)[:_LONGEST_FAULT]
     # A database error's own text repeats the statement and its values.
