@@ -13,6 +13,7 @@ from airflow_lakeflow_triggers.internals.supervisor import redact
 from airflow_lakeflow_triggers.sources.stores.base import Listing
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.specs.files import FileArrival
+from airflow_lakeflow_triggers.specs.locations import refuse_secrets
 from airflow_lakeflow_triggers.specs.models import ModelUpdate
 from airflow_lakeflow_triggers.specs.sql import SqlChange
 from airflow_lakeflow_triggers.specs.tables import Table, TableUpdate
@@ -69,7 +70,7 @@ def _spec(args: Namespace) -> DataTrigger:
         return SqlChange(**{"table" if "column" in options else "query": args.url}, **options)
     own = {name: options.pop(name) for name in ("catalog", "sql_conn_id", "identifier") if name in options}
     is_name = args.table and "/" not in args.url and (own or args.conn_id)
-    url = args.url if "://" in args.url or is_name else os.path.abspath(args.url)
+    url = args.url if "://" in args.url or is_name else os.path.abspath(refuse_secrets(args.url))
     if not args.table:
         return FileArrival(url, **options)
     return TableUpdate((Table(**{"name" if is_name else "url": url}, **own),), **options)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from airflow_lakeflow_triggers.jobs.model import Text
 from airflow_lakeflow_triggers.specs.base import Instant, Spec, suggest
+from airflow_lakeflow_triggers.specs.locations import ConnId, PlainName
 
 LOCAL, WHOLE_JOB, EACH_TASK = "local", "databricks", "databricks-tasks"
 AZURE_ACCOUNT = "abfs://"
@@ -62,41 +63,41 @@ class Section(Spec):
 class Connections(Section):
     """Ids of Airflow connections."""
 
-    databricks: str | None = None
+    databricks: ConnId | None = None
     """The workspace. If set, names that are not mapped here are looked up in Unity Catalog."""
-    storage: str | None = None
+    storage: ConnId | None = None
     """Reaches locations and tables that name no connection of their own."""
-    sql: str | None = None
+    sql: ConnId | None = None
     """Runs sql_task locally."""
-    smtp: str = "smtp_default"
+    smtp: ConnId = "smtp_default"
     """Sends mail."""
-    mlflow: str | None = None
+    mlflow: ConnId | None = None
     """The model registry. By default, the workspace's."""
-    adf: str = "azure_data_factory_default"
+    adf: ConnId = "azure_data_factory_default"
     """Runs pipelines that are still in Azure Data Factory."""
 
 
 class Location(Section):
     """Where a path really is."""
 
-    url: str = AZURE_ACCOUNT
+    url: PlainName = AZURE_ACCOUNT
     """An fsspec URL, or a local folder. A storage account needs only its connection."""
-    conn_id: str | None = None
-    queue: str | None = None
+    conn_id: ConnId | None = None
+    queue: PlainName | None = None
     """The URL of an SQS or Azure Storage queue that receives this location's file events."""
 
 
 class TableLocation(Section):
     """How to watch a table. Give one of url, catalog and sql_conn_id."""
 
-    url: str | None = None
+    url: PlainName | None = None
     """Where a Delta table is stored."""
-    conn_id: str | None = None
-    catalog: str | None = None
+    conn_id: ConnId | None = None
+    catalog: PlainName | None = None
     """The name of a pyiceberg catalog."""
-    identifier: str | None = None
+    identifier: PlainName | None = None
     """The table's name in that catalog or database, if it differs."""
-    sql_conn_id: str | None = None
+    sql_conn_id: ConnId | None = None
     """A SQL connection that answers DESCRIBE HISTORY."""
 
 
@@ -170,7 +171,7 @@ class Settings(Section):
     """How to watch tables, by three-part name."""
     workspace_paths: dict[str, str] = {}
     """Local folders, by workspace path prefix."""
-    webhooks: dict[Text, str] = {}
+    webhooks: dict[Text, ConnId] = {}
     """HTTP connections, by notification destination id."""
     pipelines: dict[
         str, Annotated[Pipeline, BeforeValidator(lambda each: {"adf": True} if each == "adf" else each)]

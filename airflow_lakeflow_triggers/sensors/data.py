@@ -67,7 +67,7 @@ class DataSensor(DeferrableSensor, LocationsOperator):
         self.options = {name: kwargs.pop(name) for name in own & kwargs.keys()}
         for name in self.template_fields:
             if name in self.spec_type.model_fields:
-                setattr(self, name, self.options.pop(name, self.spec_type.own_defaults.get(name)))
+                setattr(self, name, self.options.pop(name, None))
         self._remembers = self.since is None
         self._refuse_unsafe_arguments(kwargs)
         if self._remembers:
@@ -158,14 +158,17 @@ class DataSensor(DeferrableSensor, LocationsOperator):
 def _constructor_of(sensor: type[DataSensor]) -> Callable[..., None]:
     """Return an ``__init__`` that names each option, as ``default_args`` and ``.partial()`` need it to."""
 
+    names = sensor.spec_type.model_fields.keys() - _TRIGGERS_ONLY
+    presets = {name: value for name, value in sensor.spec_type.own_defaults.items() if name in names}
+
     def construct(self: DataSensor, **kwargs: Any) -> None:
-        super(sensor, self).__init__(**kwargs)
+        super(sensor, self).__init__(**{**presets, **kwargs})
 
     own, others = signature(construct).parameters.values()
     options = [
         option.replace(kind=Parameter.KEYWORD_ONLY)
         for option in signature(sensor.spec_type).parameters.values()
-        if option.name in sensor.spec_type.model_fields.keys() - _TRIGGERS_ONLY
+        if option.name in names
     ]
     construct.__signature__ = Signature([own, *options, others])  # type: ignore[attr-defined]
     return construct

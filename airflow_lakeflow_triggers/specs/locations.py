@@ -30,6 +30,7 @@ _SCHEMES_WITH_A_CONTAINER = frozenset({"abfs", "abfss", "az", "wasb", "wasbs", "
 
 # A query, settings as in ";password=", another URL, or a line break.
 _MORE_THAN_A_PATH = re.compile(r"\?|[;#&][\w ]+=|://|[\x00-\x1f]")
+_LOGIN = re.compile(r"^[^:]*:.*@|\s\w+=")  # As in "me:secret@host", or "user=me password=secret".
 _CONN_ID = re.compile(r"[\w.#!()/-]{0,250}")
 
 _USE_A_CONNECTION = "Put any secret in an Airflow connection, and give its id as conn_id."
@@ -60,7 +61,7 @@ def refuse_secrets(text: str) -> str:
         path = _path_of(text)
     elif "://" in text:
         path = text.partition("://")[2]
-    has_login = not path.startswith("/") and "@" in path.partition(":")[2]
+    has_login = not path.startswith("/") and _LOGIN.search(path)
     if has_login or _MORE_THAN_A_PATH.search(path):
         raise DefinitionError(
             f'it has a "?", a login or settings, and so could hold a secret. {_USE_A_CONNECTION} '
@@ -115,13 +116,17 @@ def location_text(location: Any) -> Any:
     """Return a path object as text, without its connection. Anything else is returned as it is."""
     if not isinstance(location, StoragePath):
         return os.fspath(location) if isinstance(location, os.PathLike) else location
-    if location.storage_options.keys() - {"host", "port", "username"}:
+    options = location.storage_options
+    if options.keys() - {"host", "port", "username"}:
         raise DefinitionError(
             "a path's storage options are not passed on. Put them in its Airflow connection."
         )
-    if location.conn_id and location.protocol:
-        return f"{location.protocol}://{location.path}"
-    return str(location)
+    if not location.protocol or "://" in location.path:
+        return location.path
+    # A bucket is a part of the path, but a server is not.
+    user = f"{options['username']}@" if "username" in options else ""
+    port = f":{options['port']}" if "port" in options else ""
+    return f"{location.protocol}://{user}{options.get('host', '')}{port}{location.path}"
 
 
 def with_own_connection(options: Any) -> Any:
@@ -137,4 +142,4 @@ ConnId = Annotated[str, AfterValidator(check_conn_id)]
 """The id of an Airflow connection."""
 
 PlainName = Annotated[str, AfterValidator(refuse_secrets)]
-"""What a table, a catalog or a model is called."""
+"""What a table, a catalog or a model is called, or a location that is still to be completed."""

@@ -4,9 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.reading.settings import absolute
 from airflow_lakeflow_triggers.jobs.settings import Location, Settings, longest_prefix
+from airflow_lakeflow_triggers.specs.locations import refuse_secrets
+
+
+def _refuse_secrets(location: str, place: Place) -> None:
+    # Before any other finding can quote it.
+    try:
+        refuse_secrets(location)
+    except DefinitionError as error:
+        raise FindingError(place, f"this location is refused: {error}") from None
 
 
 def mapped_folder(location: Location, rest: str, settings: Settings, root: Path) -> dict[str, Any]:
@@ -23,6 +33,7 @@ def locate_folder(
     url: str, place: Place, settings: Settings, root: Path, given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Return the options of a ``FileArrival`` that say where a folder is."""
+    _refuse_secrets(url, place)
     connections = settings.connections
     url = url.removeprefix("dbfs:") if url.startswith("dbfs:/Volumes/") else url
     if mapped := longest_prefix(url, settings.locations):
@@ -41,6 +52,7 @@ def locate_folder(
 
 def locate_table(name: str, place: Place, settings: Settings, root: Path) -> dict[str, Any]:
     """Return the options of a ``Table``. Unity Catalog's names do not mind letter case."""
+    _refuse_secrets(name, place)
     connections, plain = settings.connections, name.replace("`", "")
     if "/" in name:
         return {"url": name, "conn_id": connections.storage}
