@@ -157,7 +157,6 @@ class DataSensor(DeferrableSensor, LocationsOperator):
 
 def _constructor_of(sensor: type[DataSensor]) -> Callable[..., None]:
     """Return an ``__init__`` that names each option, as ``default_args`` and ``.partial()`` need it to."""
-
     names = sensor.spec_type.model_fields.keys() - _TRIGGERS_ONLY
     presets = {name: value for name, value in sensor.spec_type.own_defaults.items() if name in names}
 

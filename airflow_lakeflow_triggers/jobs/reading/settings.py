@@ -47,6 +47,8 @@ def local_folder(path: str, settings: Settings, root: Path) -> str | None:
 
 def json_schema() -> dict[str, Any]:
     """Return the JSON Schema of ``lakeflow.yml``, short forms included."""
+    for default in (Settings().connections, Settings().factory):
+        type(default).model_rebuild()  # Pydantic 2.12 cannot write a default whose class is not built yet.
     schema = Settings.model_json_schema()
     properties = schema["properties"]
     short: dict[str, dict[str, str]] = {
