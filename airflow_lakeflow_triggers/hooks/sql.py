@@ -1,30 +1,87 @@
 """Any database, through a common-sql connection."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from airflow.sdk import Connection
 
-from airflow_lakeflow_triggers.errors import LakeflowError, import_extra
-from airflow_lakeflow_triggers.sources.opening import Rows
+from airflow_lakeflow_triggers.errors import LakeflowError
+from airflow_lakeflow_triggers.hooks.warehouses import bigquery_sessions, databricks_sessions
+from airflow_lakeflow_triggers.sources.failures import failing_to
+from airflow_lakeflow_triggers.sources.opening import BOUND, MOST_ROWS, Rows
 
-_MOST_ROWS = 1_000_000
+# Each query there is billed, or keeps a warehouse awake.
+_PAID = ("athena", "databricks", "gcpbigquery", "redshift", "snowflake")
+_PAID_PAUSE = timedelta(minutes=1)
+# These hooks say "%s" whatever their drivers take.
+_PLACEHOLDERS = {"databricks": "?", "jdbc": "?", "odbc": "?", "oracle": ":1"}
 
 
-def sql_hook(conn_id: str) -> Any:
-    """Return a connection's ``DbApiHook``."""
+class SqlDatabase:
+    """
+    The :class:`~airflow_lakeflow_triggers.sources.opening.Database` that a connection leads to.
+
+    :param warehouse_id: For Databricks, the SQL warehouse to use in place of the connection's own.
+    """
+
+    def __init__(self, conn_id: str, warehouse_id: str | None = None) -> None:
+        self._connection = connection = Connection.get(conn_id)
+        is_google = connection.conn_type == "google_cloud_platform"
+        self.dialect = "gcpbigquery" if is_google else connection.conn_type or ""
+        self.pause = _PAID_PAUSE if self.dialect in _PAID else None
+        placeholder = "%s"
+        self._connect: Callable[[], Any]
+        with failing_to("be opened", connection, "Check its type, and install that type's provider."):
+            if self.dialect == "databricks":
+                self._connect = databricks_sessions(connection, warehouse_id)
+            elif self.dialect == "gcpbigquery":
+                self._connect = bigquery_sessions(connection)
+            else:
+                hook = _database_hook(connection)
+                self._connect, placeholder = hook.get_conn, hook.placeholder
+        self.placeholder = _PLACEHOLDERS.get(self.dialect, placeholder)
+
+    def connect(self) -> Any:
+        """Return a new DB-API connection."""
+        with failing_to("reach its database", self._connection):
+            return self._connect()
+
+    @contextmanager
+    def session(self) -> Iterator[Rows]:
+        session = self.connect()
+        try:
+            yield partial(self._rows, session)
+        finally:
+            # What was read stands, and a session that broke has already said why.
+            with suppress(Exception):
+                session.close()
+
+    def _rows(
+        self, session: Any, query: str, values: Sequence[Any] = (), limit: int = MOST_ROWS
+    ) -> list[dict[str, Any]]:
+        remedy = "Check the SQL and the names in it, and that the connection's user may read them."
+        with failing_to("run the query", self._connection, remedy), closing(session.cursor()) as cursor:
+            if values:
+                cursor.execute(mark_values(query.split(BOUND), self.placeholder), list(values))
+            else:
+                cursor.execute(query)
+            if not cursor.description:
+                raise LakeflowError("the SQL is not a query. Write a SELECT.")
+            names = [column[0].lower() for column in cursor.description]
+            return [name_values(names, row) for row in cursor.fetchmany(limit)]
+
+
+def _database_hook(connection: Connection) -> Any:
     from airflow.providers.common.sql.hooks.sql import DbApiHook
 
-    connection = Connection.get(conn_id)
-    if connection.conn_type == "databricks":
-        # That type's own hook speaks only the REST API.
-        return import_extra(
-            "airflow.providers.databricks.hooks.databricks_sql", "databricks"
-        ).DatabricksSqlHook(conn_id)
-    if not isinstance(hook := connection.get_hook(), DbApiHook):
+    hook = connection.get_hook()
+    if not isinstance(hook, DbApiHook):
         raise LakeflowError(
-            f'The connection "{conn_id}" is of type {connection.conn_type}, which is not a database.'
+            f'the connection "{connection.conn_id}" is of type {connection.conn_type}, which is not a '
+            "database. Give one that is."
         )
     return hook
 
@@ -34,28 +91,8 @@ def name_values(names: Sequence[str], row: Any) -> dict[str, Any]:
     return dict(zip(names, row.values() if isinstance(row, Mapping) else row, strict=True))
 
 
-def row_reader(conn_id: str) -> Rows:
-    """Return a function that runs a query in a session of its own, so that no old snapshot hides a change."""
-    hook = sql_hook(conn_id)
-
-    def rows(query: str) -> list[dict[str, Any]]:
-        with closing(hook.get_conn()) as session, closing(session.cursor()) as cursor:
-            cursor.execute(query)
-            names = [column[0].lower() for column in cursor.description or ()]
-            return [name_values(names, row) for row in cursor.fetchmany(_MOST_ROWS)]
-
-    return rows
-
-
-def placeholder_of(hook: Any, dialect: str) -> str:
-    """Return what marks a bound value for a hook's driver. ``:1`` stands for ``:1``, ``:2`` and so on."""
-    # These hooks say "%s" whatever their drivers take.
-    known = {"databricks": "?", "jdbc": "?", "odbc": "?", "oracle": ":1"}
-    return known.get(dialect) or str(hook.placeholder)
-
-
 def mark_values(pieces: Sequence[str], placeholder: str) -> str:
-    """Join pieces of SQL with a placeholder between each two."""
+    """Join pieces of SQL with a placeholder between each two. ``:1`` stands for ``:1``, ``:2`` and so on."""
     if placeholder == "%s" and len(pieces) > 1:
         pieces = [piece.replace("%", "%%") for piece in pieces]
     text = pieces[0]

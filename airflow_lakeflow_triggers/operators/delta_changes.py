@@ -14,8 +14,8 @@ from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.hooks.storage import delta_location, without_machine_identity
 from airflow_lakeflow_triggers.internals.templated import LocationsOperator
 from airflow_lakeflow_triggers.operators.changes import firing
-from airflow_lakeflow_triggers.sources.commits import BREAKS, RECREATED
-from airflow_lakeflow_triggers.sources.stores.base import from_milliseconds
+from airflow_lakeflow_triggers.operators.delta_features import require_readable_feed, require_writable
+from airflow_lakeflow_triggers.sources.commits import BREAKS, RECREATED, delta_time
 from airflow_lakeflow_triggers.specs.base import suggest
 from airflow_lakeflow_triggers.specs.tables import Table
 
@@ -90,6 +90,7 @@ class DeltaChangesOperator(LocationsOperator):
                 f"{self.table.label} has no change data feed. Enable it for later commits with: "
                 f"ALTER TABLE {name} SET TBLPROPERTIES (delta.enableChangeDataFeed = true)"
             )
+        require_readable_feed(source, self.table.label)
         self._rows = 0
         if self.handler:
             self._hand_over(source, versions, self.handler, context)
@@ -158,8 +159,11 @@ class DeltaChangesOperator(LocationsOperator):
 
         # Named for the range and not the task alone, so that a failed run can be cleared after later ones.
         mark = Transaction(f"{self.dag_id}/{self.task_id}/{source.metadata().id}/{versions[0]}", versions[-1])
-        exists = DeltaTable.is_deltatable(url, options)
-        done = DeltaTable(url, storage_options=options).transaction_version(mark.app_id) if exists else None
+        done = None
+        if DeltaTable.is_deltatable(url, options):
+            target = DeltaTable(url, storage_options=options)
+            require_writable(target, url)
+            done = target.transaction_version(mark.app_id)
         if done is not None:
             self.log.info("%s already has versions %d to %d.", url, versions[0], done)
             if not (versions := [each for each in versions if each > done]):
@@ -187,5 +191,5 @@ def _open(url: str, options: dict[str, str], version: int | None = None) -> Any:
 
 def _is_younger(table: Any, commit: dict[str, Any]) -> bool:
     """Return whether a table was created after a commit, whose version then means other rows."""
-    created = from_milliseconds(table.metadata().created_time or 0)
-    return created > datetime.fromisoformat(commit["committed_at"]) + _CLOCK_SKEW
+    created = delta_time(table.metadata().created_time)
+    return created is not None and created > datetime.fromisoformat(commit["committed_at"]) + _CLOCK_SKEW

@@ -251,5 +251,6 @@ class SqlChangeSensor(DataSensor):
             table: str | XComArg | None = ...,
             column: str | None = ...,
             query: str | XComArg | None = ...,
+            look_back: DurationLike = ...,
             **kwargs: Unpack[DataSensorArguments],
         ) -> None: ...

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from airflow_lakeflow_triggers.sources.base import Change, Position
+from airflow_lakeflow_triggers.sources.stores.base import from_milliseconds
 
 RECREATED = "TABLE RECREATED"
 LOG_CLEANED = "LOG CLEANED"
@@ -14,6 +15,17 @@ BREAKS = {
     LOG_CLEANED: "Commits were cleaned from the log before they were seen. Read the table whole.",
 }
 """Operations that stand for a break in a table's history, and what each means."""
+
+_YEAR_5000 = 95_617_584_000_000
+
+
+def delta_time(written: object) -> datetime | None:
+    """Return a time in a Delta log. The protocol asks for milliseconds, but some writers give finer units."""
+    if not isinstance(written, int) or written < 0:
+        return None
+    while written >= _YEAR_5000:
+        written //= 1000
+    return from_milliseconds(written)
 
 
 def commit_change(

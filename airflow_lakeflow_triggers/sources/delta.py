@@ -15,13 +15,12 @@ from zlib import crc32
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Poll, Position
-from airflow_lakeflow_triggers.sources.commits import LOG_CLEANED, RECREATED, commit_change
+from airflow_lakeflow_triggers.sources.commits import LOG_CLEANED, RECREATED, commit_change, delta_time
 from airflow_lakeflow_triggers.sources.stores.base import (
     ListAgainError,
     Listing,
     Stamp,
     Store,
-    from_milliseconds,
     modified_at,
 )
 
@@ -159,8 +158,7 @@ class DeltaSource:
         except (ValueError, AttributeError) as error:
             raise SourceError(f"_delta_log/{_file(version)} is not a Delta commit ({error}).") from error
         info = info or {}
-        millis = info.get("inCommitTimestamp") or info.get("timestamp")
-        at = from_milliseconds(millis) if isinstance(millis, int) else modified_at(found[version])
+        at = delta_time(info.get("inCommitTimestamp") or info.get("timestamp")) or modified_at(found[version])
         return _Commit(version, found[version], crc32(content), info.get("operation"), at, changes_data)
 
 

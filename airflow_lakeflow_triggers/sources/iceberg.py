@@ -1,12 +1,15 @@
 """Iceberg tables, through a pyiceberg catalog. A change's version is its snapshot's id."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from airflow_lakeflow_triggers.errors import SourceError, import_extra
 from airflow_lakeflow_triggers.sources.base import Change, Cursor, Poll, Position
 from airflow_lakeflow_triggers.sources.commits import LOG_CLEANED, RECREATED, ROLLED_BACK, commit_change
+from airflow_lakeflow_triggers.sources.failures import failing_to, refusal
 from airflow_lakeflow_triggers.sources.opening import Connections
 from airflow_lakeflow_triggers.sources.stores.base import from_milliseconds
 
@@ -81,26 +84,79 @@ def iceberg_loader(
     connections: Connections, catalog: str, identifier: str, conn_id: str | None
 ) -> Callable[[], Any]:
     """Return a function that loads a table's metadata. The connection gives the catalog's properties."""
-    properties: dict[str, Any] = {}
-    if conn_id:
-        connection = connections.get(conn_id)
-        if connection.conn_type == "aws" or connection.extra_dejson.get("type") in ("glue", "dynamodb"):
-            secret = connections.aws_identity(conn_id)
-        elif connection.login:
-            secret = {"credential": f"{connection.login}:{connection.password}"}
-        else:
-            secret = {"token": connection.password}
-        given = {"uri": connection.host, **secret, **connection.extra_dejson}
-        properties = {name: value for name, value in given.items() if value is not None}
-    opened = import_extra("pyiceberg.catalog", "iceberg").load_catalog(catalog, **properties)
+    catalogs = import_extra("pyiceberg.catalog", "iceberg")
     errors = import_extra("pyiceberg.exceptions", "iceberg")
+    connection = connections.get(conn_id) if conn_id else None
+
+    def reading() -> AbstractContextManager[None]:
+        return failing_to(f'read the catalog "{catalog}"', connection) if connection else nullcontext()
+
+    with reading():
+        properties = _properties(connections, connection) if connection else {}
+        opened = catalogs.load_catalog(catalog, **properties)
 
     def load() -> Any:
-        try:
-            return opened.load_table(identifier).metadata
-        except (errors.NoSuchTableError, errors.NoSuchNamespaceError):
-            raise SourceError(
-                f'the catalog "{catalog}" has no table {identifier}. Check its name, or create it.'
-            ) from None
+        with reading():
+            try:
+                return opened.load_table(identifier).metadata
+            except (errors.NoSuchTableError, errors.NoSuchNamespaceError):
+                raise SourceError(
+                    f'the catalog "{catalog}" has no table {identifier}. Check its name, or create it.'
+                ) from None
 
     return load
+
+
+def _properties(connections: Connections, connection: Any) -> dict[str, Any]:
+    extra = connection.extra_dejson
+    uri = extra.get("uri") or _uri(connection)
+    if connection.conn_type == "aws" or extra.get("type") in ("glue", "dynamodb"):
+        own = {**_aws_properties(connection), **connections.aws_identity(connection.conn_id)}
+        if not uri:
+            own["type"] = "glue"
+    else:
+        is_rest = extra.get("type") == "rest" if "type" in extra else not uri or uri.startswith("http")
+        own = _sign_in(connection, is_rest)
+    given = {"uri": uri, **own, **extra}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _uri(connection: Any) -> str | None:
+    if not connection.host:
+        return None
+    host: str = connection.host
+    if "://" not in host:
+        scheme = "thrift" if connection.extra_dejson.get("type") == "hive" else "https"
+        host = f"{connection.schema or scheme}://{host}"
+    parts = urlsplit(host)
+    if connection.port and not parts.port:
+        return parts._replace(netloc=f"{parts.netloc}:{connection.port}").geturl()
+    return host
+
+
+def _sign_in(connection: Any, is_rest: bool) -> dict[str, Any]:
+    if (connection.login or connection.password) and not is_rest:
+        reason = "which only a REST catalog takes. Put them in the extra, as that type of catalog wants them."
+        raise refusal(connection, "a login or a password", reason)
+    if not connection.login:
+        return {"token": connection.password or None}
+    if not connection.password:
+        raise refusal(connection, "a login", "but no password. Give the client's secret as the password.")
+    return {"credential": f"{connection.login}:{connection.password}"}
+
+
+def _aws_properties(connection: Any) -> dict[str, Any]:
+    """Return where an AWS connection sends its requests, by pyiceberg's names."""
+    extra = connection.extra_dejson
+    if extra.get("verify", True) is not True:
+        raise refusal(connection, "verify", "which pyiceberg does not take. Set AWS_CA_BUNDLE for Airflow.")
+    if "proxies" in extra.get("config_kwargs", {}):
+        raise refusal(connection, "proxies", "which pyiceberg would bypass. Set HTTPS_PROXY for Airflow.")
+    if extra.get("config_kwargs", {}).get("use_fips_endpoint"):
+        reason = "which pyiceberg does not take. Give glue.endpoint and s3.endpoint in its place."
+        raise refusal(connection, "use_fips_endpoint", reason)
+    services = extra.get("service_config", {})
+    return {
+        f"{name}.endpoint": services.get(name, {}).get("endpoint_url", extra.get("endpoint_url"))
+        for name in ("glue", "s3")
+    }

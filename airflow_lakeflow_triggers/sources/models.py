@@ -6,12 +6,14 @@ from typing import Any
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Details, Poll, Position
+from airflow_lakeflow_triggers.sources.failures import failing_to
 from airflow_lakeflow_triggers.sources.opening import Connections, Get, Opening
 from airflow_lakeflow_triggers.sources.stores.base import EPOCH, from_milliseconds
 from airflow_lakeflow_triggers.specs.models import ModelUpdate
 
 _REQUEST_SECONDS = 60
 _STARTED = ""
+_VERSION = 2
 _PAGE = 1000
 
 Item = tuple[str, Position, Details, datetime | None]
@@ -26,8 +28,8 @@ class ModelSource:
         self._get = get
 
     def poll(self, cursor: Cursor, since: datetime) -> Poll:
-        models, is_first = self._models(), _STARTED not in cursor
-        passed: dict[str, Position] = {_STARTED: 1} if is_first else {}
+        models, is_first = self._models(), self._is_first_look(cursor)
+        passed: dict[str, Position] = {_STARTED: _VERSION} if is_first else {}
         changes, present = [], set()
         for model in models:
             for key, position, details, at in self._items(model):
@@ -35,11 +37,7 @@ class ModelSource:
                 if cursor.get(key) == position:
                     continue
                 is_old = is_first and (at <= since if at else since != BEGINNING)
-                wanted_by = frozenset(
-                    spec.key
-                    for spec in self._specs
-                    if not spec.aliases or details["alias_name"] in spec.aliases
-                )
+                wanted_by = frozenset(spec.key for spec in self._specs if _wants(spec, details))
                 if is_old or not wanted_by:
                     passed[key] = position
                 else:
@@ -56,6 +54,12 @@ class ModelSource:
             missing=not models and bool(self._spec.model),
         )
 
+    def _is_first_look(self, cursor: Cursor) -> bool:
+        # In format 1, a schema written with capitals matched nothing, so it has no baseline.
+        model = self._spec.model
+        has_seen_nothing = len(cursor) == 1 and cursor.get(_STARTED) == 1
+        return _STARTED not in cursor or (has_seen_nothing and model.count(".") == 1 and not model.islower())
+
     def _models(self) -> list[dict[str, Any]]:
         wanted = self._spec.model
         # A schema's name has one dot, which Unity Catalog refuses as a model's.
@@ -63,7 +67,9 @@ class ModelSource:
             found = self._get("registered-models/get", {"name": wanted})
             return [found["registered_model"]] if found else []
         every = self._pages("registered-models/search", "registered_models", {})
-        return [each for each in every if not wanted or f"{each['name']}.".startswith(f"{wanted}.")]
+        # Unity Catalog takes a name in any case, and gives it back in lower case.
+        prefix = f"{wanted.lower()}." if wanted else ""
+        return [each for each in every if f"{each['name'].lower()}.".startswith(prefix)]
 
     def _items(self, model: dict[str, Any]) -> Iterator[Item]:
         name = model["name"]
@@ -108,6 +114,10 @@ class ModelSource:
             page = {"page_token": reply["next_page_token"]}
 
 
+def _wants(spec: ModelUpdate, details: Details) -> bool:
+    return not spec.aliases or details["alias_name"].lower() in map(str.lower, spec.aliases)
+
+
 def _created(item: dict[str, Any]) -> datetime:
     return from_milliseconds(int(item["creation_timestamp"]))
 
@@ -128,18 +138,27 @@ def open_source(opening: Opening[ModelUpdate]) -> ModelSource:
 
 def _registry(connections: Connections, conn_id: str) -> Get:
     """Return a function that calls an MLflow server, or Unity Catalog's registry."""
-    if connections.get(conn_id).conn_type == "databricks":
+    connection = connections.get(conn_id)
+    if connection.conn_type == "databricks":
         get = connections.databricks(conn_id)
         return lambda endpoint, query: get(f"2.0/mlflow/unity-catalog/{endpoint}", query)
     url, session = connections.http(conn_id)
+    seconds = float(connection.extra_dejson.get("timeout") or _REQUEST_SECONDS)
 
     def call(endpoint: str, query: dict[str, Any]) -> dict[str, Any] | None:
-        reply = session.get(
-            f"{url.rstrip('/')}/api/2.0/mlflow/{endpoint}", params=query, timeout=_REQUEST_SECONDS
-        )
-        if reply.status_code == 404 and "RESOURCE_DOES_NOT_EXIST" in reply.text:
-            return None
-        reply.raise_for_status()
-        return dict(reply.json())
+        with failing_to("read its model registry", connection):
+            address = f"{url.rstrip('/')}/api/2.0/mlflow/{endpoint}"
+            reply = session.get(address, params=query, timeout=seconds)
+            if reply.status_code == 404 and _error_code(reply) == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            reply.raise_for_status()
+            return dict(reply.json())
 
     return call
+
+
+def _error_code(reply: Any) -> str | None:
+    try:
+        return str(reply.json()["error_code"])
+    except (ValueError, KeyError, TypeError):
+        return None

@@ -5,8 +5,9 @@ Sources know nothing of Airflow, so they reach its connections through :class:`C
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
 
@@ -20,13 +21,36 @@ if TYPE_CHECKING:
 
 Purpose = Literal["watcher", "sensor", "probe"]
 
-Rows = Callable[[str], list[dict[str, Any]]]
-"""Runs a query, and returns its rows by lower-case column name."""
+MOST_ROWS = 100_000
+
+BOUND = "\0"
+"""Stands in a query where a value is bound, whatever the driver's own mark."""
 
 Get = Callable[[str, dict[str, Any]], dict[str, Any] | None]
 """Calls a path of a REST API with a query. ``None`` means that what it names does not exist."""
 
 SpecT = TypeVar("SpecT", bound=DataTrigger, covariant=True)
+
+
+class Rows(Protocol):
+    """Runs a query, and returns at most ``limit`` of its rows by lower-case column name."""
+
+    def __call__(
+        self, query: str, values: Sequence[Any] = (), limit: int = MOST_ROWS
+    ) -> list[dict[str, Any]]: ...
+
+
+class Database(Protocol):
+    """Something that answers SQL."""
+
+    dialect: str
+    """The type of its connection."""
+
+    pause: timedelta | None
+    """The time between looks, where each costs money."""
+
+    def session(self) -> AbstractContextManager[Rows]:
+        """Open a new session, in which no old snapshot hides a change."""
 
 
 class Connections(Protocol):
@@ -41,8 +65,8 @@ class Connections(Protocol):
     def queue(self, folder_url: str, queue_url: str, conn_id: str | None) -> Any:
         """Open the queue that gets a folder's events."""
 
-    def rows(self, conn_id: str) -> Rows:
-        """Open a database."""
+    def database(self, conn_id: str, warehouse_id: str | None = None) -> Database:
+        """Open a database or, in Databricks, another SQL warehouse than the connection's own."""
 
     def http(self, conn_id: str) -> tuple[str, "Session"]:
         """Return a server's URL, and a session that is signed in to it."""

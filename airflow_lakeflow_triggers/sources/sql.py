@@ -5,17 +5,26 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import SourceError
-from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Poll
-from airflow_lakeflow_triggers.sources.opening import Opening, Rows
+from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Poll, Position, Source
+from airflow_lakeflow_triggers.sources.opening import Database, Opening
+from airflow_lakeflow_triggers.sources.tally import Column, Tally, lowest_late
+from airflow_lakeflow_triggers.sources.values import is_same, to_plain
 from airflow_lakeflow_triggers.specs.sql import SqlChange
 
 _KEY = "value"
-_LONGEST_VALUE = 10_000
+
+
+def open_source(opening: Opening[SqlChange]) -> Source:
+    """Open a database."""
+    database = opening.connections.database(opening.spec.conn_id)
+    if opening.spec.query:
+        return ValueSource(database, opening.spec.query)
+    return WatermarkSource(database, opening)
 
 
 @dataclass(frozen=True, slots=True)
 class ValueChange(Change):
-    """A move from one value to another. Held ones join up, so that a run gets one range."""
+    """A move from one value to another. Held ones join up, so that a run gets one move."""
 
     def absorb(self, later: Change) -> Change | None:
         if self.details is None or later.details is None:
@@ -23,61 +32,113 @@ class ValueChange(Change):
         return replace(later, details={**later.details, "previous": self.details["previous"]})
 
 
-class SqlSource:
-    """
-    Reports ``{table, column, previous, value}``, or ``{previous, value}`` for a query.
+class ValueSource:
+    """Reports ``{previous, value}`` when a query's one value changes."""
 
-    :param remembers: Whether a baseline will be kept. If not, only a time can be compared with ``since``.
-    """
-
-    def __init__(self, spec: SqlChange, rows: Rows, *, remembers: bool = True) -> None:
-        self._spec = spec
-        self._rows = rows
-        self._remembers = remembers
+    def __init__(self, database: Database, query: str) -> None:
+        self._database = database
+        self._query = query
 
     def poll(self, cursor: Cursor, since: datetime) -> Poll:
-        value, ties = self._read()
-        position, last, at = {"value": _plain(value), "ties": ties}, cursor.get(_KEY), None
-        if position == last:
-            return Poll()
-        if last is None:
-            at = _moment(value) if ties else None
-            if value is not None and not at and not self._remembers:
-                raise SourceError(
-                    "since needs a watermark that is a time. Remove since, or watch such a column."
-                )
-            is_news = value is not None and (at > since if at else since == BEGINNING)
-        else:
-            # Rows that are only deleted are no news. A lower watermark may be a reload, and is.
-            is_news = not self._spec.table or ties > (
-                last["ties"] if last["value"] == position["value"] else 0
-            )
-        if not is_news:
-            return Poll(passed={_KEY: position})
-        where = {"table": self._spec.table, "column": self._spec.column} if self._spec.table else {}
-        details = {**where, "previous": last and last["value"], "value": position["value"]}
-        return Poll([ValueChange(_KEY, position, details, at)])
+        with self._database.session() as rows:
+            found = rows(self._query, limit=2)
+        if len(found) > 1 or (found and len(found[0]) != 1):
+            raise SourceError("the query must return one value. Aggregate it, as in SELECT COUNT(*).")
+        value = next(iter(found[0].values())) if found else None
+        last, pause = cursor.get(_KEY), self._database.pause
+        if last and is_same(last["value"], value):
+            return Poll(pause=pause)
+        position = {"version": 2, "value": to_plain(value)}
+        if last is None and (value is None or since != BEGINNING):
+            return Poll(passed={_KEY: position}, pause=pause)
+        details = {"previous": last and last["value"], "value": position["value"]}
+        return Poll([ValueChange(_KEY, position, details)], pause=pause)
 
-    def _read(self) -> tuple[Any, int]:
-        table, column = self._spec.table, self._spec.column
-        if self._spec.query:
-            rows = self._rows(self._spec.query)
-            if len(rows) > 1 or (rows and len(rows[0]) != 1):
-                raise SourceError("the query must return one value. Aggregate it, as in SELECT COUNT(*).")
-            return (next(iter(rows[0].values())) if rows else None), 0
-        # The count shows a row that arrives with the same watermark as the last. The spec has checked both names.
-        newest = f"SELECT MAX({column}) FROM {table}"
-        [row] = self._rows(
-            f"SELECT MAX({column}) AS newest, COUNT(*) AS ties FROM {table} WHERE {column} = ({newest})"
+
+@dataclass(frozen=True, slots=True)
+class RangeChange(Change):
+    """
+    New rows in a range of watermarks. Held ones join up, so that a run gets one range that covers them all.
+
+    :param above: A value below every new row, or ``None`` if they may be anywhere.
+    """
+
+    above: Any = None
+
+    def absorb(self, later: Change) -> Change | None:
+        if self.details is None or later.details is None or not isinstance(later, RangeChange):
+            return Change.absorb(self, later)
+        above = None if self.above is None or later.above is None else min(self.above, later.above)
+        # The same range twice, as when two rows tie with the watermark one after the other.
+        details = (
+            later.details if later.details == self.details else {**later.details, "previous": to_plain(above)}
         )
-        return row["newest"], int(row["ties"])
+        return replace(later, details=details, above=above)
 
 
-def open_source(opening: Opening[SqlChange]) -> SqlSource:
-    """Open a database."""
-    spec = opening.spec
-    remembers = opening.purpose == "watcher" or not spec.since
-    return SqlSource(spec, opening.connections.rows(spec.conn_id), remembers=remembers)
+class WatermarkSource:
+    """Reports ``{table, column, previous, value}`` when a table gets rows above, at or just below its watermark."""
+
+    def __init__(self, database: Database, opening: Opening[SqlChange]) -> None:
+        self._database = database
+        self._table, self._column = opening.spec.table or "", opening.spec.column or ""
+        self._look_back = max(spec.look_back for spec in opening.specs)
+        self._remembers = opening.purpose == "watcher" or not opening.spec.since
+        self._clock = opening.clock
+
+    def poll(self, cursor: Cursor, since: datetime) -> Poll:
+        last, now = cursor.get(_KEY), self._clock()
+        with self._database.session() as rows:
+            column = Column(rows, self._database.dialect, self._table, self._column)
+            newest = column.newest()
+            before = _earlier_tally(last, newest)
+            after, ties = column.tally(newest, before, now)
+            position = after.thinned(now, self._look_back).to_position()
+            if not newest:
+                change = None
+            elif last is None:
+                change = self._first(position, after.watermark, since)
+            elif before is None or (before.values and after.watermark < before.watermark):
+                # The table may have been loaded afresh.
+                change = self._change(position, last["value"] if before else None, above=None)
+            elif (late := lowest_late(before, after, ties)) is not None:
+                above = column.below(late)
+                is_only_a_tie = late == after.watermark
+                change = self._change(position, to_plain(late if is_only_a_tie else above), above)
+            elif after.watermark != before.watermark:
+                change = self._change(position, to_plain(before.watermark), before.watermark)
+            else:
+                change = None
+        if change:
+            return Poll([change], pause=self._database.pause)
+        return Poll(passed={} if position == last else {_KEY: position}, pause=self._database.pause)
+
+    def _first(self, position: Position, watermark: Any, since: datetime) -> Change | None:
+        at = _moment(watermark)
+        if not at and not self._remembers:
+            raise SourceError("since needs a watermark that is a time. Remove since, or watch such a column.")
+        is_news = at > since if at else since == BEGINNING
+        return replace(self._change(position, None, above=None), at=at) if is_news else None
+
+    def _change(self, position: Position, previous: Any, above: Any) -> Change:
+        where = {"table": self._table, "column": self._column}
+        return RangeChange(
+            _KEY, position, {**where, "previous": previous, "value": position["value"]}, above=above
+        )
+
+
+def _earlier_tally(position: Position, newest: list[Any]) -> Tally | None:
+    """Return the last look's tally, unless the column has since been emptied or given another type."""
+    if len({isinstance(value, str) for value in newest}) > 1:
+        raise SourceError(
+            "the column holds both text and numbers, which have no order. Store one or the other."
+        )
+    if position is None or not newest:
+        return None
+    try:
+        return Tally.from_position(position, like=newest[0])
+    except ValueError:
+        return None
 
 
 def _moment(value: Any) -> datetime | None:
@@ -87,16 +148,3 @@ def _moment(value: Any) -> datetime | None:
     except ValueError:
         return None
     return moment and moment.replace(tzinfo=moment.tzinfo or UTC)
-
-
-def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, bool | int):
-        return value
-    if isinstance(value, bytes | memoryview):
-        value = bytes(value).hex()
-    text = value.isoformat() if hasattr(value, "isoformat") else str(value)
-    if len(text) > _LONGEST_VALUE:
-        raise SourceError(
-            f"the value is longer than {_LONGEST_VALUE:,} characters, the limit. Select its hash."
-        )
-    return text.replace("\0", r"\x00")

@@ -40,4 +40,4 @@ def _by_log(connections: Connections, conn_id: str | None, key: str, url: str) -
 
 
 def _by_history(connections: Connections, conn_id: str, key: str, name: str) -> Source:
-    return HistorySource(key, name, connections.rows(conn_id))
+    return HistorySource(key, name, connections.database(conn_id))

@@ -10,12 +10,14 @@ from urllib.parse import quote
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import Change, Cursor, Poll, Position, Source
+from airflow_lakeflow_triggers.sources.history import REFRESHED
 from airflow_lakeflow_triggers.sources.opening import Get
 from airflow_lakeflow_triggers.sources.stores.base import EPOCH, from_milliseconds
 
 # A managed table that is dropped and made again moves, and its old log stays behind, looking idle.
 _LOOKUP_SECONDS = 60
 _MOST_TABLES = 100
+_WITH_A_LOG = ("DELTA", "DELTA_UNIFORM_HUDI", "DELTA_UNIFORM_ICEBERG")
 _CATALOG_MANAGED = ("delta.feature.catalogManaged", "delta.feature.catalogOwned-preview")
 
 log = logging.getLogger(__name__)
@@ -93,10 +95,11 @@ class UnitySource:
             for table in tables:
                 yield from () if table in seen else self._base_tables(table, seen)
             return
+        # A materialized view or a streaming table may not say what it is stored as.
         kind = info.get("data_source_format", "DELTA")
-        if kind not in ("DELTA", "ICEBERG", "DELTASHARING"):
+        if kind not in (*_WITH_A_LOG, "ICEBERG", "DELTASHARING"):
             raise SourceError(f"{name} is a {kind} table, which has no commits. Watch its folder for files.")
-        is_authority = kind == "DELTA" and not any(
+        is_authority = kind in _WITH_A_LOG and not any(
             each in info.get("properties", {}) for each in _CATALOG_MANAGED
         )
         yield name, info.get("storage_location") if is_authority else None
@@ -105,7 +108,8 @@ class UnitySource:
         key = self._table if name == self._name else f"{self._table} < {name}"
         by_log, by_history = self._workspace.by_log, self._workspace.by_history
         location = self._locations[name]
-        if location and by_log:
+        # The time of a materialized view's refresh names no place in its log to go back to.
+        if location and by_log and REFRESHED not in cursor.get(key, {}):
             try:
                 found = self._open(by_log, key, location).poll(cursor, since)
                 if found.missing:

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
+from airflow_lakeflow_triggers.specs.durations import DurationLike, Interval
 from airflow_lakeflow_triggers.specs.locations import ConnId
+from airflow_lakeflow_triggers.specs.options import Option, option
 
 _PART = r'(?:[^\W\d][\w$#]*|"[^"\\\0]+"|`[^`\\\0]+`|\[[\w $#-]+\])'
 _IDENTIFIER = re.compile(rf"{_PART}(?:\.{_PART}){{0,3}}")
@@ -23,6 +26,8 @@ class SqlChange(DataTrigger):
     :param table: The table to watch.
     :param column: Its watermark: a column, such as an id or an update time, that only grows.
     :param query: Or else a query that returns one value.
+    :param look_back: How long after higher watermarks a transaction may commit, and still start a run. A row
+        that lands among the newest 1,000 always does.
     """
 
     source: ClassVar[str] = "airflow_lakeflow_triggers.sources.sql:open_source"
@@ -31,6 +36,7 @@ class SqlChange(DataTrigger):
     table: str | None = None
     column: str | None = None
     query: str | None = None
+    look_back: Option[Interval, DurationLike] = option(default=timedelta(hours=1))
 
     @field_validator("table", "column")
     @classmethod
@@ -43,6 +49,8 @@ class SqlChange(DataTrigger):
     def _check(self) -> Self:
         if (bool(self.table), bool(self.column)) != (not self.query, not self.query):
             raise ValueError("give a table and its column, or else a query.")
+        if self.query and "look_back" in self.model_fields_set:
+            raise ValueError("look_back is for a watermark. Remove it, or give a table and its column.")
         return self
 
     @property

@@ -18,6 +18,7 @@ def server_fixture(start):
 
 minio, moto, azurite = map(server_fixture, (servers.minio, servers.moto, servers.azurite))
 gcs, mlflow, postgres = map(server_fixture, (servers.gcs, servers.mlflow, servers.postgres))
+mysql = server_fixture(servers.mysql)
 
 
 @pytest.fixture

@@ -274,7 +274,7 @@ class Sql(Place):
         return SqlChange("it", table=self.name, column="at", **options)
 
     def change(self):
-        self.run(f"INSERT INTO {self.name} VALUES (%s)", now := datetime.now(UTC))
+        self.run(f"INSERT INTO {self.name} (at) VALUES (%s)", now := datetime.now(UTC))
         return now
 
     def noise(self):
@@ -282,6 +282,26 @@ class Sql(Place):
 
     def mark(self, change):
         return datetime.fromisoformat(change["value"])
+
+
+class MySql(Sql):
+    needs = "mysql"
+
+    def set_up(self):
+        self.good = {
+            "conn_type": "mysql",
+            "host": "127.0.0.1",
+            "port": self.server.port,
+            "login": "root",
+            "schema": "airflow",
+            "extra": {"client": "mysql-connector-python"},
+        }
+        self.bad = {**self.good, "password": "hunter2"}
+        self.run = self.server.rows
+        self.run(f"CREATE TABLE {self.name} (at datetime(6), other int)")
+
+    def mark(self, change):
+        return super().mark(change).replace(tzinfo=UTC)
 
 
 class Model(Place):

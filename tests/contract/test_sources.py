@@ -12,7 +12,9 @@ from tests.watching.world import MemoryStore, World
 
 pytestmark = pytest.mark.servers
 
-KINDS = "Local S3 S3Events Azure AzureEvents Gcs LocalDelta S3Delta AzureDelta Iceberg Sql Model".split()  # noqa: SIM905
+KINDS = (
+    ["Local", "S3", "S3Events", "Azure", "AzureEvents", "Gcs", "LocalDelta", "S3Delta", "AzureDelta", "Iceberg", "Sql", "MySql", "Model"]
+)
 
 
 @pytest.fixture(params=KINDS)
@@ -60,7 +62,9 @@ def test_sensor_gets_what_is_there_and_then_what_is_new(place):
         assert list(map(place.mark, sensing.take(run))) == [mark]
 
 
-@pytest.mark.parametrize("place", ["S3", "Azure", "S3Delta", "AzureDelta", "Iceberg", "Sql"], indirect=True)
+@pytest.mark.parametrize(
+    "place", ["S3", "Azure", "S3Delta", "AzureDelta", "Iceberg", "Sql", "MySql"], indirect=True
+)
 def test_wrong_credentials_are_shown_without_secrets_fire_nothing_and_heal(place, connect):
     world = World(place.spec(poll_interval=30))
     world.wait(1)

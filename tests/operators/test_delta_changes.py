@@ -1,5 +1,6 @@
 """On real tables, in a stand-in for Airflow's context."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -101,3 +102,45 @@ def test_break_in_the_history_fails(source):
 def test_table_that_was_recreated_since_the_run_fired_fails(source):
     with pytest.raises(AirflowFailException, match="replaced by another"):
         run(source, [1], at="2020-01-01T00:00Z", handler=print)
+
+
+def with_feature(table, feature, reading=False):
+    """Commit a protocol that names a feature, as Spark would. deltalake cannot add these itself."""
+    readers = ["timestampNtz", feature] if reading else ["timestampNtz"]
+    writers = list({*readers, feature, "changeDataFeed", "domainMetadata"})
+    protocol = {
+        "minReaderVersion": 3,
+        "minWriterVersion": 7,
+        "readerFeatures": readers,
+        "writerFeatures": writers,
+    }
+    version = DeltaTable(table).version() + 1
+    (table / "_delta_log" / f"{version:020}.json").write_text(json.dumps({"protocol": protocol}))
+
+
+@pytest.mark.parametrize("feature", ["typeWidening", "variantShredding-preview"])
+def test_feature_with_which_the_feed_cannot_be_read_is_named(source, feature):
+    with_feature(source, feature, reading=True)
+    with pytest.raises(AirflowFailException, match=rf"\({feature}\).*table_changes"):
+        run(source, [3], handler=print)
+
+
+def test_column_mapping_is_named(tmp_path):
+    append_rows(
+        tmp_path, configuration={"delta.enableChangeDataFeed": "true", "delta.columnMapping.mode": "name"}
+    )
+    with pytest.raises(AirflowFailException, match=r"uses column mapping.*table_changes"):
+        run(tmp_path, [0], handler=print)
+
+
+@pytest.mark.parametrize(
+    ("feature", "name"), [("rowTracking", "row tracking"), ("clustering", "liquid clustering")]
+)
+def test_feature_that_cannot_be_written_is_named_for_a_target_and_no_matter_for_a_source(
+    source, tmp_path, feature, name
+):
+    with_feature(source, feature)
+    assert run(source, [2], target=str(tmp_path / "audit")) == 1
+    with_feature(tmp_path / "audit", feature)
+    with pytest.raises(AirflowFailException, match=f"uses {name}.*Give a target"):
+        run(source, [3], target=str(tmp_path / "audit"))

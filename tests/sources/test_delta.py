@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 
+import pytest
 from deltalake import DeltaTable
 
 from airflow_lakeflow_triggers import TableUpdate
@@ -99,3 +100,11 @@ def test_long_history_is_read_in_pieces_and_fires_together(tmp_path, monkeypatch
     for _ in range(7):
         append_rows(tmp_path)
     assert commits(World(TableUpdate(tmp_path))) == [[(version, "WRITE") for version in range(7)]]
+
+
+@pytest.mark.parametrize("per_second", [10**3, 10**6, 10**9])
+def test_commit_timed_in_a_finer_unit_fires_with_its_true_time(tmp_path, per_second):
+    lines = [{"commitInfo": {"timestamp": 1_799_056_800 * per_second}}, {"add": {"dataChange": True}}]
+    write(commit_file(tmp_path, 0), "\n".join(map(json.dumps, lines)))
+    [[change]] = World(TableUpdate(tmp_path, since="2027-01-01")).wait()
+    assert change["committed_at"] == "2027-01-04T10:00:00+00:00"

@@ -1,25 +1,28 @@
-"""Unity Catalog and DESCRIBE HISTORY, against fakes. The catalog's replies are written by the vendor SDK's models."""
+"""Unity Catalog, against a fake whose replies are written by the vendor SDK's models."""
 
 import json
 import re
 from datetime import UTC, datetime
 
 import pytest
-from databricks.sdk.service import catalog
+from databricks.sdk.service import catalog, sql
 
-from airflow_lakeflow_triggers import FileArrival, Table, TableUpdate
-from airflow_lakeflow_triggers.hooks import connections
+from airflow_lakeflow_triggers import FileArrival, TableUpdate
 from airflow_lakeflow_triggers.sources import files, unity
 from tests.fakes.http import serve
+from tests.fakes.warehouse import warehouse_connection
 from tests.support import append_rows, write
 from tests.watching.world import World
 
 
 class Workspace:
     def __init__(self):
-        self.objects, self.history = {}, []
+        self.objects = {}
 
     def __call__(self, method, path, fields):
+        if path == "/api/2.0/sql/warehouses":
+            small = sql.EndpointInfo(name="small", odbc_params=sql.OdbcParams(path="/sql"))
+            return sql.ListWarehousesResponse(warehouses=[small]).as_dict()
         found = self.objects.get(path.rpartition("/")[2])
         return found.as_dict() if found else (404, {"error_code": "TABLE_DOES_NOT_EXIST"})
 
@@ -34,37 +37,17 @@ class Workspace:
         needs = [catalog.Dependency(table=catalog.TableDependency(each)) for each in tables]
         self.table(name, "VIEW", view_dependencies=catalog.DependencyList(needs))
 
-    def commit(self, operation="WRITE", **metrics):
-        version = self.history[-1]["version"] + 1 if self.history else 0
-        row = {
-            "timestamp": datetime.now(UTC),
-            "operation": operation,
-            "operationmetrics": list(metrics.items()),
-        }
-        self.history.append({"version": version, **row})
-
-    def rows(self, query):
-        limit = re.fullmatch(r"DESCRIBE HISTORY `a`.`b`.`t` LIMIT (\d+)", query)[1]
-        return self.history[::-1][: int(limit)]
-
 
 @pytest.fixture
-def workspace(monkeypatch):
+def workspace(monkeypatch, warehouse):
     fake = Workspace()
-    monkeypatch.setattr(connections, "row_reader", lambda conn_id: fake.rows)
     monkeypatch.setattr(unity, "_LOOKUP_SECONDS", 0)
     with serve(fake) as port:
-        connection = {
-            "conn_type": "databricks",
-            "host": "127.0.0.1",
-            "port": port,
-            "schema": "http",
-            "password": "dummy",
-        }
-        monkeypatch.setenv("AIRFLOW_CONN_PLAIN", json.dumps(connection))
-        monkeypatch.setenv(
-            "AIRFLOW_CONN_WAREHOUSE", json.dumps({**connection, "extra": {"http_path": "/sql"}})
-        )
+        connection = warehouse_connection(warehouse, port)
+        named = warehouse_connection(warehouse, port, sql_endpoint_name="small")
+        monkeypatch.setenv("AIRFLOW_CONN_PLAIN", json.dumps({**connection, "extra": {}}))
+        monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", json.dumps(connection))
+        monkeypatch.setenv("AIRFLOW_CONN_NAMED", json.dumps(named))
         yield fake
 
 
@@ -124,10 +107,10 @@ def test_backlog_of_a_view_that_was_altered_before_the_first_look_survives_a_res
     assert commits(world, "base_table") + commits(world, "base_table") == [[("a.b.y",)]]
 
 
-def test_log_that_may_be_stale_is_never_watched(workspace, tmp_path):
+def test_log_that_may_be_stale_is_never_watched(workspace, warehouse, tmp_path):
     append_rows(tmp_path)
     workspace.table("a.b.t", folder=tmp_path, properties={"delta.feature.catalogManaged": "supported"})
-    workspace.commit("FROM THE WAREHOUSE")
+    warehouse.commit("FROM THE WAREHOUSE")
     assert commits(World(TableUpdate("a.b.t", conn_id="warehouse", storage_conn_id="s")), "operation") == [
         [("FROM THE WAREHOUSE",)]
     ]
@@ -138,36 +121,50 @@ def test_log_that_may_be_stale_is_never_watched(workspace, tmp_path):
         assert re.search("not the authority|may lack the newest", world.health["error"])
 
 
-def test_warehouse_takes_over_from_a_log_out_of_reach_and_refires_nothing(workspace, tmp_path):
+def test_warehouse_takes_over_from_a_log_out_of_reach_and_refires_nothing(workspace, warehouse, tmp_path):
     append_rows(tmp_path)
-    workspace.commit()
+    warehouse.commit()
     workspace.table("a.b.t", folder=tmp_path)
     world = World(TableUpdate("a.b.t", conn_id="warehouse", storage_conn_id="s", poll_interval=30))
     assert commits(world) == [[(0,)]]
     workspace.table("a.b.t", folder=tmp_path / "out of reach")
-    workspace.commit()
+    warehouse.commit()
     assert commits(world) == [[(1,)]]
 
 
-def test_history_fires_only_what_changes_data_and_reports_breaks(workspace):
-    workspace.commit()
-    world = World(TableUpdate(Table(name="a.b.t", sql_conn_id="sql")))
-    assert commits(world) == [[(0,)]]
-    for operation, metrics in [
-        ("OPTIMIZE", {}),
-        ("UPDATE", {"numUpdatedRows": "0"}),
-        ("DELETE", {"numDeletedRows": "2"}),
-        ("VACUUM END", {}),
-    ]:
-        workspace.commit(operation, **metrics)
-    assert commits(world) + commits(world) == [[(3,)]]
-    for _ in range(3):
-        workspace.commit()
-    del workspace.history[:-1]
-    assert commits(world, "operation") + commits(world) == [[("LOG CLEANED",)]]
-    workspace.history.clear()
-    workspace.commit()
-    assert commits(world, "operation") + commits(world) == [[("TABLE RECREATED",)]]
+def test_warehouse_may_be_named_in_the_extra(workspace, warehouse):
+    workspace.table("a.b.t")
+    warehouse.commit()
+    assert commits(World(TableUpdate("a.b.t", conn_id="named"))) == [[(0,)]]
+
+
+@pytest.mark.parametrize("kind", ["DELTA_UNIFORM_ICEBERG", "DELTA_UNIFORM_HUDI"])
+def test_uniform_table_is_read_from_its_delta_log(workspace, tmp_path, kind):
+    append_rows(tmp_path)
+    workspace.table("a.b.t", folder=tmp_path, data_source_format=catalog.DataSourceFormat(kind))
+    assert commits(World(TableUpdate("a.b.t", conn_id="plain", storage_conn_id="s"))) == [[(0,)]]
+
+
+def test_materialized_view_that_has_been_watched_by_its_refreshes_never_replays_its_log(
+    workspace, warehouse, tmp_path
+):
+    workspace.table("a.b.t", "MATERIALIZED_VIEW", tmp_path)
+    warehouse.refreshed_at = datetime.now(UTC).isoformat()
+    world = World(TableUpdate("a.b.t", conn_id="warehouse", storage_conn_id="s"))
+    assert commits(world, "operation") == [[("REFRESH",)]]
+    append_rows(tmp_path)
+    append_rows(tmp_path)
+    assert commits(world) == []
+
+
+def test_workspace_that_refuses_the_token_names_the_connection(monkeypatch):
+    with serve(lambda *_: (403, {"message": "Invalid access token: hunter2-hunter2"})) as port:
+        fields = {"host": "127.0.0.1", "port": port, "schema": "http", "password": "hunter2-hunter2"}
+        monkeypatch.setenv("AIRFLOW_CONN_IT", json.dumps({"conn_type": "databricks", **fields}))
+        world = World(TableUpdate("a.b.t", conn_id="it"))
+        assert world.wait(1) == []
+    assert re.search(r'connection "it" cannot read .*Invalid access token.*Check its', world.health["error"])
+    assert "hunter2" not in world.health["error"]
 
 
 def test_volume_is_looked_up_and_its_files_keep_their_volume_path(workspace, tmp_path, monkeypatch):

@@ -11,10 +11,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import BaseHook
-
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.hooks.sql import name_values, placeholder_of, sql_hook
+from airflow_lakeflow_triggers.hooks.sql import SqlDatabase, name_values
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
 from airflow_lakeflow_triggers.jobs.runners.local.statements import bind_parameters, split_statements
 
@@ -27,10 +25,8 @@ _CANCEL_TRIES, _SECONDS_PER_TRY = 3, 1
 def run_sql(call: TaskCall) -> dict[str, Any]:
     """Run a ``sql_task``, and return the rows of its last statement."""
     assert call.task.sql_task is not None
-    connection = BaseHook.get_connection(call.plan.settings.connections.sql or "")
-    hook = sql_hook(connection.conn_id)
-    dialect = connection.conn_type or ""
-    placeholder = placeholder_of(hook, dialect)
+    database = SqlDatabase(call.plan.settings.connections.sql or "")
+    dialect, placeholder = database.dialect, database.placeholder
     parameters = call.parameters(call.task.sql_task.parameters)
     text = Path(call.code).read_text(encoding="utf-8-sig")
     statements = [
@@ -38,15 +34,17 @@ def run_sql(call: TaskCall) -> dict[str, Any]:
     ]
     if not statements:
         raise LakeflowError(f"{call.code} holds no SQL.")
-    rows = _Script(hook, statements, call).run()
+    rows = _Script(database, statements, call).run()
     if len(rows) > MOST_ROWS:
         call.log.warning("Only the first %d rows are kept for later tasks.", MOST_ROWS)
     return {"rows": rows[:MOST_ROWS], "first_row": rows[0] if rows else {}}
 
 
 class _Script:
-    def __init__(self, hook: Any, statements: list[tuple[str, list[str]]], call: TaskCall) -> None:
-        self._hook = hook
+    def __init__(
+        self, database: SqlDatabase, statements: list[tuple[str, list[str]]], call: TaskCall
+    ) -> None:
+        self._database = database
         self._statements = statements
         self._log = call.log
         self._rows: Future[list[dict[str, Any]]] = Future()
@@ -63,7 +61,7 @@ class _Script:
 
     def _work(self) -> None:
         try:
-            with closing(self._hook.get_conn()) as session, closing(session.cursor()) as cursor:
+            with closing(self._database.connect()) as session, closing(session.cursor()) as cursor:
                 self._opened = (cursor, session)
                 for statement, values in self._statements:
                     self._log.info("Running: %s", statement)
