@@ -126,7 +126,7 @@ class DataSensor(DeferrableSensor, LocationsOperator):
 
     @cached_property
     def _spec(self) -> DataTrigger:
-        if self._remembers and self._asset is None:
+        if self.since is None and self._asset is None:
             raise AirflowFailException(
                 "This sensor has nowhere to keep its place, as it is mapped or was made outside its DAG. "
                 "Give it since, or create it inside the DAG."
