@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from airflow_lakeflow_triggers.errors import DefinitionError
+from airflow_lakeflow_triggers.redaction import without_secrets
 
 Kind = Literal["invalid", "setting", "warning"]
 
@@ -32,6 +33,11 @@ class Finding:
     job: str | None = None
     needs: tuple[str, ...] = ()
     field: tuple[str | int, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Messages quote what was written, and any field may have been given a password or a signed URL.
+        object.__setattr__(self, "message", without_secrets(self.message, ()))
+        object.__setattr__(self, "needs", tuple(without_secrets(each, ()) for each in self.needs))
 
     def __str__(self) -> str:
         job = f'job "{self.job}": ' if self.job else ""

@@ -1,6 +1,7 @@
 """A job, in the shape that bundles and the Jobs API give it. Fields that only Databricks needs pass through."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -26,7 +27,7 @@ def as_text(value: Any) -> Any:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int | float):
-        return repr(value).removesuffix(".0")
+        return f"{Decimal(repr(value)):f}".removesuffix(".0")
     return "" if value is None else value
 
 

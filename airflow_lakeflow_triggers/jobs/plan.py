@@ -33,12 +33,14 @@ class Step:
     :param runner: A built-in runner's name, or the user's own.
     :param target: What the runner is pointed at: a file's path, or a DAG's id.
     :param problem: Why it cannot be run. The task then fails with this.
+    :param request: For ``databricks-tasks``, what is submitted, before its references are filled in.
     """
 
     task: Task
     runner: str | Callable[..., Any]
     target: str | None = None
     problem: str | None = None
+    request: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from decimal import Decimal
 from operator import attrgetter
 from typing import Any
 
@@ -117,4 +118,6 @@ def substitute(value: Any, resolve: Callable[[Names], object]) -> Any:
 
 def to_text(value: object) -> str:
     """Write a value as a task receives it: text as it is, and anything else as JSON."""
+    if isinstance(value, float):
+        return f"{Decimal(repr(value)):f}"  # Never with an exponent.
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated, Any, Self
 from unicodedata import normalize
 
@@ -125,6 +126,15 @@ class Factory(Section):
     resource_group: str | None = None
 
 
+class Git(Section):
+    """What ${bundle.git} gives, where the bundle is not deployed as a checkout."""
+
+    branch: Text | None = None
+    commit: Text | None = None
+    origin_url: str | None = None
+    bundle_root_path: str | None = None
+
+
 class JobSettings(Section):
     """Settings for one job, or one ADF trigger."""
 
@@ -151,6 +161,7 @@ class Settings(Section):
     """Bundle variables, as with --var, and the results of lookups. For an ARM export, its parameters."""
     user: str | None = None
     """The user name behind ${workspace.current_user}."""
+    git: Git = Git.model_construct()
     ids: dict[str, Text] = {}
     """Ids of deployed resources, by names like pipelines.bronze."""
     files: tuple[str, ...] = ()
@@ -177,9 +188,11 @@ class Settings(Section):
         str, Annotated[Pipeline, BeforeValidator(lambda each: {"adf": True} if each == "adf" else each)]
     ] = {}
     """What each ADF pipeline is now. "*" stands for the rest."""
+    parameter_file: str | None = None
+    """An ARM export's parameter file, where several lie beside it."""
     factory: Factory = Factory.model_construct()
     cutover: Instant | None = None
-    """ADF has run the tumbling windows that end by this time."""
+    """When Airflow takes over. The old product has handled the windows, times and changes up to it."""
     jobs: dict[str, Annotated[JobSettings, BeforeValidator(lambda each: each or {})]] = {}
     """Settings for single jobs or ADF triggers, by key."""
 
@@ -194,6 +207,10 @@ class Settings(Section):
     def own_runner_of(self, key: str, task_key: str, task_type: str) -> Runner | None:
         """Return the runner that is set for a task or for its type, in place of its job's."""
         return self.of_job(key).tasks.get(task_key) or self.runners.get(task_type)
+
+    def cutover_of(self, key: str) -> datetime | None:
+        """Return when Airflow takes a job over: the job's own time, or else the project's."""
+        return self.of_job(key).cutover or self.cutover
 
     def dag_id(self, key: str) -> str:
         """Return the id of a job's DAG."""

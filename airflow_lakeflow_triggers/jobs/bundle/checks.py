@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import get_args
 
@@ -83,13 +84,18 @@ def _check_for_each(task: Task, node: Map, at: Keys) -> None:
             )
 
 
+def templates_in(job: Map) -> Iterator[tuple[Keys, str]]:
+    """Yield the texts of a job in which references are filled in. Its name and its prose are left as they are."""
+    for keys, text in strings(job, "{{"):
+        is_prose = keys[-1] == "description" and not any(str(key).endswith("parameters") for key in keys)
+        if not is_prose and keys[0] not in ("name", "tags"):
+            yield keys, text
+
+
 def check_references(job: Job, draft: Draft) -> References:
     """Refuse references that can have no value."""
     found: References = defaultdict(list)
-    for keys, text in strings(draft.node, "{{"):
-        is_prose = keys[-1] == "description" and not any(str(key).endswith("parameters") for key in keys)
-        if is_prose or keys[0] in ("name", "tags"):
-            continue
+    for keys, text in templates_in(draft.node):
         index = int(keys[1]) if keys[0] == "tasks" else None
         try:
             for names in find_references(text):

@@ -7,13 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from airflow_lakeflow_triggers.jobs.bundle.checkout import git_details
 from airflow_lakeflow_triggers.jobs.bundle.includes import DefinitionFiles
 from airflow_lakeflow_triggers.jobs.bundle.interpolation import Interpolator, UnknownError
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
+from airflow_lakeflow_triggers.jobs.reading.budget import Budget
 from airflow_lakeflow_triggers.jobs.reading.documents import parse_map, read_bytes
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.reading.tree import Map, merge
-from airflow_lakeflow_triggers.jobs.settings import Settings
+from airflow_lakeflow_triggers.jobs.settings import Git, Settings
 from airflow_lakeflow_triggers.specs.base import suggest
 
 _WORKSPACE_DEFAULTS = {
@@ -50,6 +52,7 @@ class Config:
         loose: bool,
     ) -> None:
         self.root = root
+        self.budget = Budget()
         self._files, self._settings, self._report, self._loose = files, settings, report, loose
         self._shared = shared or [Map(Place(root))]
         self.target = self._choose_target()
@@ -59,8 +62,46 @@ class Config:
         self.presets = self._merged("presets")
         self.presets = self._presets()
 
+    @property
+    def layers(self) -> list[Map]:
+        """The top level of each shared file, and then the target's part of each. Later ones win."""
+        return [*self._shared, *self._overrides]
+
     def _merged(self, key: str) -> Map:
-        return merge(each.section(key) for each in (*self._shared, *self._overrides))
+        return merge(each.section(key) for each in self.layers)
+
+    def interpolator(self) -> Interpolator:
+        """Return a resolver of references, with no gaps yet."""
+        return Interpolator(self.lookup, self.budget)
+
+    @cached_property
+    def sync_root(self) -> Path:
+        """The folder that is deployed as ``${workspace.file_path}``. ``sync.paths`` may put it above the bundle."""
+        folders = [self.root]
+        for sync in (each.section("sync") for each in self.layers):
+            place = sync.at("paths")
+            paths = self.interpolator().resolve(sync.get("paths") or [], place)
+            if not isinstance(paths, list):
+                raise FindingError(place, '"paths" must be a list of folders, like "- ../common".')
+            folders += [Path(os.path.normpath(place.file.parent / str(path))) for path in paths]
+        return Path(os.path.commonpath(folders))
+
+    @property
+    def cluster_id(self) -> tuple[Any, Place] | None:
+        """The cluster that replaces each task's own, and where that is said."""
+        holders = [*(each.section("bundle") for each in self.layers), *self._overrides]
+        written = [
+            (holder, name) for holder in holders for name in ("compute_id", "cluster_id") if name in holder
+        ]
+        if not written:
+            return None
+        holder, name = written[-1]
+        return holder[name], holder.at(name)
+
+    @property
+    def experimental(self) -> Map:
+        """The CLI's experimental switches."""
+        return self._merged("experimental")
 
     def _choose_target(self) -> str:
         targets = merge(map(_targets, self._shared))
@@ -83,12 +124,12 @@ class Config:
         return wanted or defaults[0]
 
     def _presets(self) -> Map:
-        interpolator, target = Interpolator(self.lookup), merge(self._overrides)
+        interpolator, target = self.interpolator(), merge(self._overrides)
         presets: Map = interpolator.resolve(self.presets, self.presets.place)
         # Other presets are copied into each job, which is where their gaps are judged.
         for gap in interpolator.gaps:
             if gap.keys in (("trigger_pause_status",), ("tags",)):
-                raise FindingError(gap.place, gap.message, "setting", gap.needs)
+                raise gap.error
         if presets.get("trigger_pause_status", "") not in ("", "PAUSED", "UNPAUSED"):
             message = "trigger_pause_status must be PAUSED or UNPAUSED."
             raise FindingError(presets.at("trigger_pause_status"), message)
@@ -119,14 +160,14 @@ class Config:
 
     def overrides(self, kind: str) -> list[Map]:
         """Return the mappings in which the target adds to or changes resources."""
-        return [holder for each in self._overrides if (holder := each.section("resources").section(kind))]
+        holders = [each.section("resources").section(kind) for each in self._overrides]
+        return [holder for holder in holders if holder]
 
     def resource(self, kind: str, key: str) -> Map | None:
         """Return a resource as the target has it."""
         if (kind, key) not in self._resources:
-            holders = [
-                holder for name, holder in self.definitions(kind, key) if name == key
-            ] + self.overrides(kind)
+            holders = [holder for name, holder in self.definitions(kind, key) if name == key]
+            holders += self.overrides(kind)
             parts = [holder.section(key) for holder in holders if key in holder]
             self._resources[kind, key] = merge(parts) if parts else None
         return self._resources[kind, key]
@@ -142,14 +183,31 @@ class Config:
             return self._workspace(str(name), rest)
         if (head, name) in (("bundle", "target"), ("bundle", "environment")):
             return self.target, rest
+        if (head, name) == ("bundle", "git"):
+            return self._git(rest), rest
         section = self.presets if head == "presets" else self._bundle
-        if head == "bundle" and name in ("git", "uuid", "name") and name not in section:
-            raise UnknownError("is known only when the bundle is deployed. Use a variable instead.")
+        if head == "bundle" and name in ("uuid", "name") and name not in section:
+            raise UnknownError("is not set. Add it under bundle in databricks.yml.")
         return section, [name, *rest]
 
     @cached_property
     def _bundle(self) -> Map:
-        return self._merged("bundle")
+        bundle = self._merged("bundle")
+        bundle.put("mode", merge(self._overrides).get("mode") or "")
+        return bundle
+
+    @cached_property
+    def _git_details(self) -> dict[str, Any]:
+        written = merge([self._bundle.section("git"), *(each.section("git") for each in self._overrides)])
+        given = self._settings.git.model_dump(exclude_none=True)
+        return {**git_details(self.root), **written, **given}
+
+    def _git(self, steps: list[str | int]) -> dict[str, Any]:
+        name = str(steps[0]) if steps else ""
+        if name in Git.model_fields and name not in self._git_details:
+            message = "is not known from a git checkout here. Give it under git in lakeflow.yml."
+            raise UnknownError(message, "git", name, '""')
+        return self._git_details
 
     @cached_property
     def _variables(self) -> tuple[Map, dict[str, Any], Map]:
@@ -169,7 +227,7 @@ class Config:
 
     def _variable(self, name: str, place: Place) -> Any:
         declarations, chosen, saved = self._variables
-        declared = _definition(declarations.get(name))
+        declared = _definition(None if declarations.get(name) == {} else declarations.get(name))
         is_complex = declared.get("type") == "complex"
         given = self._settings.variables.get(name, os.environ.get(f"BUNDLE_VAR_{name}"))
         if given is not None:
@@ -235,11 +293,11 @@ class Config:
         """Return what the name prefix becomes for a kind of resource. Unity Catalog names allow no brackets."""
         if kind in ("jobs", "pipelines", "models", "clusters"):
             return prefix
-        skipped = kind == "schemas" and self._merged("experimental").get("skip_name_prefix_for_schema")
+        skipped = kind == "schemas" and self.experimental.get("skip_name_prefix_for_schema")
         if skipped or kind not in ("schemas", "registered_models", "model_serving_endpoints"):
             return ""
         words = re.findall(r"(?:\$\{[^}]*\}|[^\W_])+", prefix)
-        return "_".join(words) + "_" * prefix.strip().endswith("]")
+        return "_".join(words) + ("_" if prefix.strip().endswith("]") else "")
 
 
 def _targets(document: Map) -> Map:

@@ -18,6 +18,7 @@ class Draft:
     :param gaps: The references that could not be resolved.
     :param pause_by_default: Whether a trigger that does not say is paused.
     :param deployed_id: The job's id in Databricks, if its file gives one.
+    :param exported: Whether it came from the Jobs API, so that the bundle's own settings do not apply to it.
     """
 
     entry: Entry
@@ -28,6 +29,7 @@ class Draft:
     gaps: list[Gap]
     pause_by_default: bool = False
     deployed_id: str | None = None
+    exported: bool = False
 
     @property
     def runner(self) -> Runner:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 from airflow_lakeflow_triggers.jobs.bundle.config import Config
-from airflow_lakeflow_triggers.jobs.bundle.interpolation import Interpolator
 from airflow_lakeflow_triggers.jobs.model import TASK_TYPES, as_text
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.reading.tree import Keys, Map
@@ -27,7 +26,7 @@ class LocalFiles:
     report: Report
 
     def __call__(self, keys: Keys) -> str | None:
-        return str(self.config.root) if self._is_local(keys) else None
+        return str(self.config.sync_root) if self._is_local(keys) else None
 
     def _is_local(self, keys: Keys) -> bool:
         runner = self.settings.runner_of(self.key)
@@ -53,7 +52,7 @@ class LocalFiles:
     @cached_property
     def _tasks(self) -> dict[str | int, tuple[str, bool]]:
         """Each task's type and whether it runs locally, by position. A variable may hold any part of a task."""
-        tasks = Interpolator(self.config.lookup).resolve(self.written.get("tasks"), self.written.at("tasks"))
+        tasks = self.config.interpolator().resolve(self.written.get("tasks"), self.written.at("tasks"))
         found: dict[str | int, tuple[str, bool]] = {}
         for index, task in enumerate(tasks if isinstance(tasks, list) else ()):
             if kind := _type_of(task):

@@ -3,11 +3,12 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from airflow_lakeflow_triggers.calendars import words
 from airflow_lakeflow_triggers.jobs.findings import FindingError
+from airflow_lakeflow_triggers.jobs.model import TASK_TYPES
 from airflow_lakeflow_triggers.jobs.reading.documents import parse_map, read_bytes
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
@@ -16,12 +17,17 @@ ROOT_FILES = ("databricks.yml", "databricks.yaml", "bundle.yml", "bundle.yaml")
 EXTENSIONS = (".yml", ".yaml", ".json")
 
 # Errs towards yes: a wrong yes costs a parse, and a wrong no would drop a target's overrides. NUL means UTF-16.
+_SHARED_ANYWHERE = (b"targets", b"variables", b"presets", b"bundle", b"workspace", b"sync", b"experimental")
+# Jobs have these too, so in YAML only one that is not indented counts.
+_SHARED_AT_THE_TOP = (b"environments", b"run_as", b"permissions")
 _SHARED = re.compile(
-    rb"""(?:^|[{,])[ \t]*["']?(?:targets|variables|presets|bundle|workspace)["']?[ \t]*:"""
-    rb"|^\W{0,3}(?<! )environments:|\0",
+    rb"""(?:^|[{,])[ \t]*["']?(?:%b)["']?[ \t]*:|^\W{0,3}(?<! )(?:%b):|\0"""
+    % (b"|".join(_SHARED_ANYWHERE), b"|".join(_SHARED_AT_THE_TOP)),
     re.MULTILINE,
 )
-_SHARED_WORDS = (b"targets", b"variables", b"presets", b"bundle", b"workspace", b"environments", b"\0")
+_SHARED_IN_JSON = re.compile(rb'"(?:%b)"\s*:' % b"|".join(_SHARED_AT_THE_TOP))
+_SHARED_WORDS = (*_SHARED_ANYWHERE, *_SHARED_AT_THE_TOP, b"\0")
+_A_TASK = re.compile(rb"task_key|_task\W*:")
 
 
 class DefinitionFiles:
@@ -55,14 +61,29 @@ class DefinitionFiles:
         paths = [path for path, data in self._data.items() if needle in data or b"\0" in data[:4]]
         return (document for document in map(self.document, paths) if document is not None)
 
-    def shared(self) -> list[Map] | None:
-        """Return the files that may say something about every job, or ``None`` if one of them is broken."""
-        documents = [
-            self.document(path)
-            for path, data in self._data.items()
-            if any(word in data for word in _SHARED_WORDS) and _SHARED.search(data)
-        ]
-        return None if None in documents else [each for each in documents if each is not None]
+    def shared(self, of_bundle: Collection[Path]) -> list[Map] | None:
+        """
+        Return the files that may say something about every job, or ``None`` if one of them is broken.
+
+        :param of_bundle: The root file and those that it includes, which unlike loose ones are never exports.
+        """
+        documents = []
+        for path, data in self._data.items():
+            if not any(word in data for word in _SHARED_WORDS):
+                continue
+            if _SHARED.search(data) or (path in of_bundle and _SHARED_IN_JSON.search(data)):
+                document = self.document(path)
+                if document is None:
+                    return None
+                if path in of_bundle or not is_export(document):
+                    documents.append(document)
+        return documents
+
+
+def is_export(document: Map) -> bool:
+    """Return whether a file holds jobs as the Jobs API gives them, and not as a bundle's resources."""
+    marks = {"tasks", "settings", "jobs", "name", *TASK_TYPES}
+    return "resources" not in document and not marks.isdisjoint(document)
 
 
 def included(root: Map, report: Report) -> list[Path]:
@@ -85,7 +106,7 @@ def included(root: Map, report: Report) -> list[Path]:
     for pattern in patterns:
         deep = matching(folder, pattern, recursive=True) if "**" in pattern else []
         if missed := [os.path.relpath(path, folder) for path in deep if path not in found]:
-            named = words.listing([*missed[:20], *[f"{len(missed) - 20} more"] * (len(missed) > 20)])
+            named = words.listing(missed if len(missed) <= 20 else [*missed[:20], f"{len(missed) - 20} more"])
             message = f'"{pattern}" matches one level only, as in the Databricks CLI, and leaves out {named}.'
             report.note("warning", place, f"{message} Add a pattern for each depth.")
     return list(found)
@@ -100,6 +121,6 @@ def matching(folder: Path, pattern: str, *, recursive: bool) -> list[Path]:
 def has_tasks(path: Path) -> bool:
     """Return whether a file looks as if it defines a job."""
     try:
-        return b"task_key" in read_bytes(path).replace(b"\0", b"")
+        return bool(_A_TASK.search(read_bytes(path).replace(b"\0", b"")))
     except FindingError:
         return False

@@ -7,19 +7,16 @@ from typing import Any
 
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.model import as_text
-from airflow_lakeflow_triggers.jobs.reading.documents import (
-    MAX_BYTES,
-    MAX_DEPTH,
-    MAX_NODES,
-    TOO_DEEP,
-    TOO_MANY_NODES,
-)
+from airflow_lakeflow_triggers.jobs.reading.budget import Budget
+from airflow_lakeflow_triggers.jobs.reading.documents import MAX_DEPTH, TOO_DEEP
 from airflow_lakeflow_triggers.jobs.reading.tree import Keys, Map
 
 _REFERENCE = re.compile(
     r"\$\{((?:var|variables|bundle|workspace|resources|presets)(?:\.[\w-]+|\[\d{1,9}\])+)\}"
 )
 _STEP = re.compile(r"([\w-]+)(\])?")
+# These paths begin with /Workspace already, so the CLI drops one that is written before them.
+_DOUBLED_PREFIX = re.compile(r"/Workspace/?(?=\$\{workspace\.(?:root|file|artifact|state)_path\})")
 _ROUNDS = 11
 
 
@@ -37,8 +34,14 @@ class Gap:
 
     keys: Keys
     place: Place
+    reference: str
     message: str
     needs: tuple[str, ...]
+
+    @property
+    def error(self) -> FindingError:
+        """The finding, where the value is needed."""
+        return FindingError(self.place, self.message, "setting", self.needs, field=self.keys)
 
 
 Lookup = Callable[[list[str | int], Place], tuple[Any, list[str | int]]]
@@ -52,36 +55,37 @@ class Interpolator:
     :param local_files: Gives the folder that stands for ``${workspace.file_path}`` in a field, if one does.
     """
 
-    def __init__(self, lookup: Lookup, local_files: Callable[[Keys], str | None] = lambda _: None) -> None:
+    def __init__(
+        self, lookup: Lookup, budget: Budget, local_files: Callable[[Keys], str | None] = lambda _: None
+    ) -> None:
         self.gaps: list[Gap] = []
         self._lookup, self._local_files = lookup, local_files
-        self._nodes = self._characters = 0
+        self._budget = budget
 
     def resolve(self, value: Any, place: Place, keys: Keys = (), trail: tuple[str, ...] = ()) -> Any:
         """Return a value with its references resolved and its blank entries dropped."""
-        self._nodes += 1
         if isinstance(value, str):
+            self._budget.spend(place, 1, len(value))
             return self._text(value, place, keys, trail) if "${" in value else value
-        if self._nodes > MAX_NODES or len(keys) > MAX_DEPTH:
-            raise FindingError(place, TOO_MANY_NODES if self._nodes > MAX_NODES else TOO_DEEP)
+        self._budget.spend(place, 1, sum(map(len, value)) if isinstance(value, Map) else 0)
+        if len(keys) > MAX_DEPTH:
+            raise FindingError(place, TOO_DEEP)
         if isinstance(value, dict):
             written = value if isinstance(value, Map) and not trail else Map(place)
             resolved = Map(written.place)
             for key, each in value.items():
                 at = resolved.places[key] = written.places.get(key, place)
-                if isinstance(each, str) and "${" not in each:
-                    resolved[key] = each
-                elif each is not None:
+                if each is not None:
                     resolved[key] = self.resolve(each, at, (*keys, key), trail)
                 elif keys and str(keys[-1]).endswith(("parameters", "tags")):
                     resolved[key] = ""
-            self._nodes += len(value)
             return resolved
         if isinstance(value, list):
             return [self.resolve(each, place, (*keys, index), trail) for index, each in enumerate(value)]
         return value
 
     def _text(self, text: str, place: Place, keys: Keys, trail: tuple[str, ...]) -> Any:
+        text = _DOUBLED_PREFIX.sub("", text)
         if whole := _REFERENCE.fullmatch(text):
             return self._follow(whole, place, keys, trail)
 
@@ -89,10 +93,7 @@ class Interpolator:
             value = self._follow(match, place, keys, trail)
             if isinstance(value, dict | list):
                 raise FindingError(place, f"{match[0]} is a map or a list, so it cannot be part of a text.")
-            self._characters += len(embedded := str(as_text(value))) + 1
-            if self._characters > MAX_BYTES or self._nodes > MAX_NODES:
-                raise FindingError(place, TOO_MANY_NODES)
-            return embedded
+            return str(as_text(value))
 
         return _REFERENCE.sub(embed, text)
 
@@ -100,14 +101,14 @@ class Interpolator:
         if match[0] in trail or len(trail) > _ROUNDS:
             raise FindingError(place, f"references go round in a circle: {' -> '.join((*trail, match[0]))}.")
         if match[1] == "workspace.file_path" and (folder := self._local_files(keys)):
+            self._budget.spend(place, 1, len(folder))
             return folder
         trail = (*trail, match[0])
         try:
-            value, steps = self._lookup(
-                [int(name) if index else name for name, index in _STEP.findall(match[1])], place
-            )
+            path = [int(name) if is_index else name for name, is_index in _STEP.findall(match[1])]
+            value, steps = self._lookup(path, place)
         except UnknownError as unknown:
-            self.gaps.append(Gap(keys, place, f"{match[0]} {unknown}", unknown.needs))
+            self.gaps.append(Gap(keys, place, match[0], f"{match[0]} {unknown}", unknown.needs))
             return match[0]
         for step in steps:
             if isinstance(value, str):

@@ -24,22 +24,19 @@ _ALWAYS_NEEDED = (
 def plan_job(draft: Draft) -> None:
     """Give the draft's entry its findings and, unless one of them stops it, its plan."""
     entry, node, report, settings = draft.entry, draft.node, draft.report, draft.settings
-    entry.tasks = (
-        [str(task.get("task_key")) for task in node.get("tasks", ()) if isinstance(task, dict)]
-        if isinstance(node.get("tasks"), list)
-        else []
-    )
+    if isinstance(node.get("tasks"), list):
+        entry.tasks = [str(task.get("task_key")) for task in node["tasks"] if isinstance(task, dict)]
     manual, whole = settings.of_job(entry.key).manual, draft.runner == WHOLE_JOB
     deployed_id = settings.ids.get(f"jobs.{entry.key}", draft.deployed_id)
 
-    needed = {
-        *_ALWAYS_NEEDED,
-        *(() if manual else _STARTS_RUNS),
-        *(["name"] if whole and not deployed_id else []),
-    }
+    needed = set(_ALWAYS_NEEDED)
+    if not manual:
+        needed.update(_STARTS_RUNS)
+    if whole and not deployed_id:
+        needed.add("name")
     blocking = [gap for gap in draft.gaps if gap.keys[0] in needed]
     for gap in blocking:
-        report.note("setting", gap.place, gap.message, *gap.needs)
+        report.add(gap.error.finding)
         report.blocked = True
     paused = False
     if not manual and not any(gap.keys[0] in _STARTS_RUNS for gap in blocking):
@@ -52,7 +49,7 @@ def plan_job(draft: Draft) -> None:
         # A reference without a value is not a number or a list yet, and that is not the file's fault.
         for gap in draft.gaps:
             if gap.place == error.finding.place:
-                raise FindingError(gap.place, gap.message, "setting", gap.needs) from None
+                raise gap.error from None
         raise
     for keys, known in job.unknown_fields():
         report.unknown(node.at(*keys), keys[-1], known)

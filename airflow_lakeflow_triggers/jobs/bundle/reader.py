@@ -10,11 +10,11 @@ from airflow_lakeflow_triggers.jobs.bundle.config import Config
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
 from airflow_lakeflow_triggers.jobs.bundle.fields import check_fields
 from airflow_lakeflow_triggers.jobs.bundle.file_path import LocalFiles
-from airflow_lakeflow_triggers.jobs.bundle.includes import DefinitionFiles, included
+from airflow_lakeflow_triggers.jobs.bundle.includes import DefinitionFiles, included, is_export
 from airflow_lakeflow_triggers.jobs.bundle.interpolation import Interpolator
 from airflow_lakeflow_triggers.jobs.bundle.planning import plan_job
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
-from airflow_lakeflow_triggers.jobs.model import as_text
+from airflow_lakeflow_triggers.jobs.model import TASK_TYPES, as_text
 from airflow_lakeflow_triggers.jobs.plan import Entry
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.reading.tree import Map, merge
@@ -26,6 +26,9 @@ _MERGED_BY = {
     "parameters": "name",
     "environments": "environment_key",
 }
+_OF_THE_ONE_TASK = (
+    "new_cluster", "existing_cluster_id", "libraries", "max_retries", "min_retry_interval_millis", "retry_on_timeout",
+)  # fmt: skip
 
 
 def read_jobs(
@@ -37,13 +40,16 @@ def read_jobs(
     only: str | None,
 ) -> list[Entry]:
     """Read a bundle and any loose files. With ``only``, read no more than the job with that DAG id needs."""
-    files = DefinitionFiles([root_file] if root_file else [], report)
+    of_bundle = [root_file] if root_file else []
+    files = DefinitionFiles(of_bundle, report)
     if root_file:
-        if (document := files.document(root_file)) is None:
+        document = files.document(root_file)
+        if document is None:
             return []
-        files.add(included(document, report))
-    files.add(loose)
-    if (shared := files.shared()) is None:
+        of_bundle += included(document, report)
+    files.add([*of_bundle, *loose])
+    shared = files.shared(set(of_bundle))
+    if shared is None:
         # Without that file's targets or variables, the other jobs could run with the wrong values.
         return []
     config = Config(root, files, shared, settings, report, loose=root_file is None)
@@ -68,7 +74,7 @@ def _check_bundle(
     files: DefinitionFiles, root_file: Path | None, config: Config, settings: Settings, report: Report
 ) -> None:
     for document in files.mentioning():
-        if _is_export(document):
+        if is_export(document):
             if "jobs" in document and (mark := _page_mark(document)):
                 message = "this is one page of a list, and the other jobs are not loaded. Export those too"
                 report.note("warning", document.at(mark), f'{message}, and remove "{mark}".')
@@ -78,11 +84,13 @@ def _check_bundle(
             report.note(
                 "warning", document.at("include"), "only the root file can include others. Move this there."
             )
-        if "python" in document or (
-            isinstance(document.get("experimental"), dict) and "python" in document["experimental"]
-        ):
-            message = "jobs that Python code defines or changes are not loaded. Export them as YAML or JSON."
-            report.note("warning", document.at("python"), message)
+        for holder in (document, document.get("experimental")):
+            if isinstance(holder, Map) and "python" in holder:
+                message = (
+                    "jobs that Python code defines are not loaded, and its changes to others are not made. "
+                    'Load what "databricks bundle validate --output json" prints instead.'
+                )
+                report.note("warning", holder.at("python"), message)
     for name in settings.variables:
         if root_file and name not in (config.declared or ()):
             report.note(
@@ -98,17 +106,8 @@ def _bundled(config: Config, settings: Settings, word: str) -> Iterator[tuple[st
         holders[key].append(holder)
     overrides = config.overrides("jobs")
     for key in {**holders, **{key: None for holder in overrides for key in holder}}:
-        yield (
-            key,
-            partial(
-                _read_bundled,
-                key,
-                holders[key],
-                [each for each in overrides if key in each],
-                config,
-                settings,
-            ),
-        )
+        changed = [each for each in overrides if key in each]
+        yield key, partial(_read_bundled, key, holders[key], changed, config, settings)
 
 
 def _read_bundled(
@@ -123,7 +122,9 @@ def _read_bundled(
             )
         parts = [holder.section(key) for holder in (*holders, *overrides)]
         written = _with_presets(_combine(parts, entry.place), config.presets)
-        interpolator = Interpolator(config.lookup, LocalFiles(key, written, config, settings, report))
+        interpolator = Interpolator(
+            config.lookup, config.budget, LocalFiles(key, written, config, settings, report)
+        )
         job = interpolator.resolve(written, entry.place)
         draft = Draft(entry, job, report, settings, config, interpolator.gaps)
         plan_job(replace(draft, pause_by_default=config.presets.get("trigger_pause_status") == "PAUSED"))
@@ -153,12 +154,6 @@ def _with_presets(job: Map, presets: Map) -> Map:
     return job
 
 
-def _is_export(document: Map) -> bool:
-    return "resources" not in document and any(
-        key in document for key in ("tasks", "settings", "jobs", "name")
-    )
-
-
 def _page_mark(reply: Map) -> str | None:
     """Return the key by which a reply of the Jobs API says that it is not complete."""
     return next((key for key in ("has_more", "next_page_token") if reply.get(key)), None)
@@ -168,7 +163,7 @@ def _exported(
     files: DefinitionFiles, config: Config, settings: Settings, word: str
 ) -> Iterator[tuple[str, "partial[Entry]"]]:
     """Yield the jobs of files that hold one job, a ``jobs get`` reply or a ``jobs list`` reply."""
-    for document in filter(_is_export, files.mentioning(word)):
+    for document in filter(is_export, files.mentioning(word)):
         listed = document.get("jobs")
         if isinstance(listed, Map):
             continue
@@ -186,12 +181,21 @@ def _read_export(key: str, written: Map, export: Map, config: Config, settings: 
         if mark := _page_mark(export):
             message = "this is one page of the job, so tasks or parameters are missing. Add the other pages"
             raise FindingError(export.at(mark), f'{message}, and remove "{mark}".')
-        job_id = export.get("job_id")
-        interpolator = Interpolator(config.lookup, LocalFiles(key, written, config, settings, report))
+        written = _with_tasks(written, key)
+        interpolator = Interpolator(
+            config.lookup, config.budget, LocalFiles(key, written, config, settings, report)
+        )
         job = interpolator.resolve(written, entry.place)
         job.pop("job_id", None)
         # Unlike a bundle, the API queues only if asked.
         job.put("queue", job.get("queue", {"enabled": False}))
+        # The API gives back whom a job runs as beside its settings. A service principal's name is not an address.
+        identity = export.get("run_as_user_name")
+        if identity and "run_as" not in job:
+            run_as = Map(export.at("run_as_user_name"))
+            run_as.put("user_name" if "@" in str(identity) else "service_principal_name", identity)
+            job.put("run_as", run_as, run_as.place)
+        deployed_id = str(export["job_id"]) if export.get("job_id") else None
         plan_job(
             Draft(
                 entry,
@@ -200,7 +204,21 @@ def _read_export(key: str, written: Map, export: Map, config: Config, settings: 
                 settings,
                 config,
                 interpolator.gaps,
-                deployed_id=str(job_id) if job_id else None,
+                deployed_id=deployed_id,
+                exported=True,
             )
         )
     return entry
+
+
+def _with_tasks(written: Map, key: str) -> Map:
+    """Give a job of the Jobs API 2.0, whose one task is at its top level, the list that later versions have."""
+    if "tasks" in written or TASK_TYPES.isdisjoint(written):
+        return written
+    job, task = written.copy(), Map(written.place)
+    task.put("task_key", key.replace(".", "_")[:100])
+    for name in written:
+        if name in TASK_TYPES or name in _OF_THE_ONE_TASK:
+            task.put(name, job.pop(name), written.at(name))
+    job.put("tasks", [task])
+    return job

@@ -2,23 +2,24 @@
 
 import os
 import re
-from pathlib import Path
 
+from airflow_lakeflow_triggers.jobs.bundle.checkout import find_checkout
 from airflow_lakeflow_triggers.jobs.bundle.checks import References
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
-from airflow_lakeflow_triggers.jobs.bundle.interpolation import Interpolator
-from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
+from airflow_lakeflow_triggers.jobs.bundle.one_time_runs import OneTimeRuns, submitted_code
+from airflow_lakeflow_triggers.jobs.findings import FindingError
 from airflow_lakeflow_triggers.jobs.model import TASK_TYPES, Job, Task
 from airflow_lakeflow_triggers.jobs.plan import Step
 from airflow_lakeflow_triggers.jobs.reading.settings import absolute, local_folder
-from airflow_lakeflow_triggers.jobs.reading.tree import Keys, strings
+from airflow_lakeflow_triggers.jobs.reading.tree import Keys
 from airflow_lakeflow_triggers.jobs.settings import EACH_TASK, LOCAL, Runner
 from airflow_lakeflow_triggers.jobs.task_types import BY_AIRFLOW, CODE_FIELDS, DAG, LOCAL_TYPES, find_code
 
 _JOB_REFERENCE = re.compile(r"\$\{resources\.jobs\.([\w-]+)\.id\}")
-_LOCAL_FILE = re.compile(r"^\.|\.(?:whl|txt|zip|gz)$")
-_NEVER_NEEDED = {"description", "webhook_notifications", "job_id"}
-_UNUSED_LOCALLY = _NEVER_NEEDED | {
+_UNUSED_LOCALLY = {
+    "description",
+    "webhook_notifications",
+    "job_id",
     "warehouse_id",
     "pipeline_id",
     "libraries",
@@ -28,24 +29,24 @@ _UNUSED_LOCALLY = _NEVER_NEEDED | {
     "environment_key",
     "compute",
 }
-_SUBMITTED_WITH_TASKS = ("job_clusters", "environments", "environment_variables", "git_source", "run_as")
 
 
 def plan_steps(job: Job, draft: Draft, references: References) -> dict[str, Step]:
     """Return how each task is run. One that cannot be run is a finding, and a step that fails with it."""
-    steps = {}
+    steps, runs = {}, OneTimeRuns(job, draft)
     for index, task in enumerate(job.tasks):
         runner = _runner_of(task, draft)
         at = _keys_of_work(task, index)
         try:
-            _check_gaps(job, runner, index, draft)
-            steps[task.task_key] = _step(job, task, runner, at, draft)
+            steps[task.task_key] = _step(job, task, runner, at, draft, runs)
         except FindingError as error:
             if not task.disabled:
                 draft.report.add(error.finding)
             steps[task.task_key] = Step(task, runner, problem=str(error.finding))
     if any(step.runner == EACH_TASK for step in steps.values()):
         _check_task_values(job, steps, references, draft)
+    if any(step.runner == LOCAL for step in steps.values()):
+        _check_identity(draft)
     return steps
 
 
@@ -59,15 +60,12 @@ def _runner_of(task: Task, draft: Draft) -> Runner:
     return chosen or (BY_AIRFLOW if work.condition_task else draft.runner)
 
 
-def _check_gaps(job: Job, runner: Runner, index: int, draft: Draft) -> None:
+def _check_gaps(job: Job, index: int, draft: Draft) -> None:
     """Refuse a task that needs a reference which has no value. Report them all, so that one edit settles it."""
     needed = []
     for gap in draft.gaps:
         if gap.keys[:2] == ("tasks", index):
-            unused = _NEVER_NEEDED if runner == EACH_TASK else _UNUSED_LOCALLY
-            matters = _field(gap.keys[2:]) not in unused or "spark_env_vars" in gap.keys
-        elif runner == EACH_TASK:
-            matters = gap.keys[0] in _SUBMITTED_WITH_TASKS
+            matters = _field(gap.keys[2:]) not in _UNUSED_LOCALLY or "spark_env_vars" in gap.keys
         elif gap.keys[0] == "environment_variables":
             matters = _uses_variables(job, job.tasks[index].work, gap.keys)
         else:
@@ -75,9 +73,9 @@ def _check_gaps(job: Job, runner: Runner, index: int, draft: Draft) -> None:
         if matters:
             needed.append(gap)
     for gap in needed[1:]:
-        draft.report.note("setting", gap.place, gap.message, *gap.needs)
+        draft.report.add(gap.error.finding)
     if needed:
-        raise FindingError(needed[0].place, needed[0].message, "setting", needed[0].needs)
+        raise needed[0].error
 
 
 def _field(keys: Keys) -> str | int | None:
@@ -93,34 +91,55 @@ def _uses_variables(job: Job, work: Task, keys: Keys) -> bool:
     return holder.get("environment_variables_key") == wanted if isinstance(holder, dict) else bool(wanted)
 
 
-def _step(job: Job, task: Task, runner: Runner, at: Keys, draft: Draft) -> Step:
-    work, settings = task.work, draft.settings
-    if runner == BY_AIRFLOW:
-        return Step(task, BY_AIRFLOW)
-    if work.run_job_task and runner in (LOCAL, EACH_TASK):
-        job_id, place = work.run_job_task.job_id, draft.node.at(*at, "run_job_task", "job_id")
-        by_id = [
-            name.removeprefix("jobs.")
-            for name, each in settings.ids.items()
-            if each == job_id and name.startswith("jobs.")
-        ]
-        if keys := _JOB_REFERENCE.findall(job_id) or by_id:
-            legacy = [
-                name for name in work.run_job_task.model_extra or () if name in work.run_job_task.passed
-            ]
-            if legacy:
-                raise FindingError(
-                    place, f"{legacy[0]} cannot be passed to a DAG. Use job_parameters.", "setting"
-                )
-            return Step(task, DAG, settings.dag_id(keys[0]))
-        if runner == LOCAL or "${" in job_id:
-            message = f'which job has the id {job_id} is not known. Give it under ids in lakeflow.yml, as "jobs.KEY".'
-            raise FindingError(place, message, "setting", ("ids", f"jobs.KEY_OF_{job_id}", job_id))
+def _step(job: Job, task: Task, runner: Runner, at: Keys, draft: Draft, runs: OneTimeRuns) -> Step:
+    work = task.work
+    called = _called_dag(work, runner, at, draft) if runner in (LOCAL, EACH_TASK) else None
+    if runner == EACH_TASK and not called:
+        request = runs.request(work, at)
+        for gap in draft.gaps:
+            if task.for_each_task and gap.keys == (*at[:-1], "inputs"):
+                raise gap.error
+        return Step(task, EACH_TASK, submitted_code(request, work), request=request)
+    _check_gaps(job, int(at[1]), draft)
+    if called:
+        return Step(task, DAG, called)
     if runner == LOCAL:
         _check_local(task, at, draft)
-    elif runner == EACH_TASK:
-        _check_libraries(job, task, at, draft)
     return Step(task, runner, _code(job, work, runner, at, draft) if work.type in CODE_FIELDS else None)
+
+
+def _called_dag(work: Task, runner: Runner, at: Keys, draft: Draft) -> str | None:
+    """Return the DAG that a ``run_job_task`` runs, unless its job is one that only Databricks has."""
+    call, settings = work.run_job_task, draft.settings
+    if call is None:
+        return None
+    place = draft.node.at(*at, "run_job_task", "job_id")
+    by_id = [name for name, each in settings.ids.items() if each == call.job_id and name.startswith("jobs.")]
+    keys = _JOB_REFERENCE.findall(call.job_id) or [name.removeprefix("jobs.") for name in by_id]
+    if keys:
+        legacy = [name for name in call.model_extra or () if name in call.passed]
+        if legacy:
+            raise FindingError(
+                place, f"{legacy[0]} cannot be passed to a DAG. Use job_parameters.", "setting"
+            )
+        return settings.dag_id(keys[0])
+    if runner == LOCAL or "${" in call.job_id:
+        message = f'which job has the id {call.job_id} is not known. Give it under ids in lakeflow.yml, as "jobs.KEY".'
+        raise FindingError(place, message, "setting", ("ids", f"jobs.KEY_OF_{call.job_id}", call.job_id))
+    return None
+
+
+def _check_identity(draft: Draft) -> None:
+    """Say what a job's local tasks cannot honour."""
+    instead = {
+        "run_as": "They run as the worker's user, with its connections.",
+        "permissions": "Airflow's roles decide who may see and run them.",
+    }
+    holders = [draft.node] if draft.exported else [*draft.config.layers, draft.node]
+    for name, effect in instead.items():
+        places = [holder.at(name) for holder in holders if holder.get(name)]
+        if places:
+            draft.report.note("warning", places[-1], f"{name} does not apply to local tasks. {effect}")
 
 
 def _check_local(task: Task, at: Keys, draft: Draft) -> None:
@@ -138,28 +157,8 @@ def _check_local(task: Task, at: Keys, draft: Draft) -> None:
         )
 
 
-def _check_libraries(job: Job, task: Task, at: Keys, draft: Draft) -> None:
-    wanted: list[tuple[Keys, object]] = [
-        ((*at, "libraries"), each.get("whl") or each.get("jar") or each.get("requirements"))
-        for each in task.work.extra("libraries") or ()
-        if isinstance(each, dict)
-    ]
-    own_key, environments = task.work.extra("environment_key"), job.extra("environments")
-    for keys, text in strings({"environments": environments}, "."):
-        is_dependency = keys[2:4] == ("spec", "dependencies") and _LOCAL_FILE.search(text)
-        if is_dependency and environments[keys[1]].get("environment_key") == own_key:
-            wanted.append((keys, text.split()[-1]))
-    for keys, path in wanted:
-        if isinstance(path, str) and not path.startswith("/") and ":" not in path:
-            message = (
-                f"only a deployment knows where {path} goes. Use the databricks runner, or a workspace path."
-            )
-            needs = ("jobs", draft.entry.key, "runner", "databricks")
-            raise FindingError(draft.node.at(*keys), message, "setting", needs)
-
-
 def _code(job: Job, work: Task, runner: Runner, at: Keys, draft: Draft) -> str | None:
-    """Return the path of a task's code, as its runner reaches it."""
+    """Return the path of a task's code, as a runner on the worker reaches it."""
     holder = getattr(work, work.type)
     *parents, field = CODE_FIELDS[work.type]
     for parent in parents:
@@ -170,16 +169,16 @@ def _code(job: Job, work: Task, runner: Runner, at: Keys, draft: Draft) -> str |
     place = draft.node.at(*at, work.type, *parents, field)
     from_git = job.takes_from_git(holder.source)
     is_relative = not path.startswith("/") and ":" not in path
-    if runner == EACH_TASK:
-        if from_git or not (is_relative or path.startswith(f"{root}/")):
-            return str(path)
-        return _deployed_path(os.path.join(place.file.parent, path), work, place, draft)
     if is_relative:
         folder = _git_root(draft) if from_git else place.file.parent
         return os.path.normpath(os.path.join(folder, path))
     if mapped := local_folder(path, draft.settings, root):
         return mapped
-    if runner != LOCAL or path.startswith(f"{root}/") or find_code(path.removeprefix("file:"), work.type):
+    if (
+        runner != LOCAL
+        or path.startswith(f"{draft.config.sync_root}/")
+        or find_code(path.removeprefix("file:"), work.type)
+    ):
         return str(path.removeprefix("file:"))
     message = f"{path} is not on this machine. Map its folder under workspace_paths in lakeflow.yml."
     raise FindingError(place, message, "setting", ("workspace_paths", path.rpartition("/")[0], "./src"))
@@ -189,23 +188,7 @@ def _git_root(draft: Draft) -> str:
     root = draft.config.root
     if draft.settings.git_root:
         return absolute(draft.settings.git_root, root)
-    return str(next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root))
-
-
-def _deployed_path(local: str, work: Task, place: Place, draft: Draft) -> str:
-    interpolator = Interpolator(draft.config.lookup)
-    base = interpolator.resolve("${workspace.file_path}", place)
-    for gap in interpolator.gaps:
-        raise FindingError(place, f"the task's deployed path needs {gap.message}", "setting", gap.needs)
-    relative = Path(os.path.relpath(local, draft.config.root))
-    if relative.parts[:1] == ("..",):
-        raise FindingError(
-            place,
-            "this file is outside the bundle, so where it is deployed is not known. Give its workspace path.",
-            "setting",
-        )
-    # The workspace drops a notebook's extension.
-    return f"{base}/{(relative.with_suffix('') if work.notebook_task else relative).as_posix()}"
+    return str(find_checkout(root) or root)
 
 
 def _check_task_values(job: Job, steps: dict[str, Step], references: References, draft: Draft) -> None:

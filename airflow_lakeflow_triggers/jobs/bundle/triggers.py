@@ -1,16 +1,21 @@
 """A job's ``schedule``, ``trigger``, ``triggers`` and ``continuous``, read into specs."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
+from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import DefinitionError
+from airflow_lakeflow_triggers.jobs.bundle.checks import templates_in
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
 from airflow_lakeflow_triggers.jobs.findings import FindingError
 from airflow_lakeflow_triggers.jobs.model import as_text
 from airflow_lakeflow_triggers.jobs.plan import JobTrigger
 from airflow_lakeflow_triggers.jobs.reading.locations import locate_folder, locate_table
 from airflow_lakeflow_triggers.jobs.reading.report import validate
-from airflow_lakeflow_triggers.jobs.reading.tree import Map, strings
+from airflow_lakeflow_triggers.jobs.reading.tree import Map
+from airflow_lakeflow_triggers.jobs.reading.triggers import from_cutover, report_doubts
+from airflow_lakeflow_triggers.jobs.references import find_references
 from airflow_lakeflow_triggers.specs.base import TriggerSpec, suggest
 from airflow_lakeflow_triggers.specs.clock import Continuous, Cron, Periodic, Recurrence
 from airflow_lakeflow_triggers.specs.files import FileArrival
@@ -33,6 +38,7 @@ _NAMES = {
 }
 _FIELDS = {written: field for field, written in _NAMES.items()}
 _BESIDE = ("pause_status", "overrides", "sql_condition")
+_LISTS_OF_CHANGES = (("job", "trigger", "changes"), ("job", "trigger", "model", "updates"))
 _UNSUPPORTED = {
     "job_completion": "job_completion is not supported yet. Give the other job a run_job_task for this one",
     "sql_condition": "sql_condition is not supported yet. Use a sql_change trigger, or a first task that checks",
@@ -56,8 +62,12 @@ def read_triggers(draft: Draft) -> tuple[list[JobTrigger], bool]:
         draft.report.unknown_keys(holder.section("overrides"), ["job_parameters"])
         overrides = holder.section("overrides").section("job_parameters")
         location = str(body.get("url")) if kind == "file_arrival" else None
+        spec = _READERS[kind](body, draft)
+        report_doubts(spec, body, draft.report)
         trigger = JobTrigger(
-            _READERS[kind](body, draft), {k: str(as_text(v)) for k, v in overrides.items()}, location
+            from_cutover(spec, draft.settings.cutover_of(draft.entry.key)),
+            {name: str(as_text(value)) for name, value in overrides.items()},
+            location,
         )
         found.append((trigger, status == "PAUSED" or (not status and draft.pause_by_default)))
     live = [trigger for trigger, paused in found if not paused]
@@ -102,9 +112,8 @@ def _options(kind: type[TriggerSpec], body: Map, draft: Draft, *ignored: str) ->
     """Return a trigger's fields by the spec's names, and warn of the rest."""
     known = [*(_NAMES.get(name, name) for name in kind.model_fields), *_BESIDE, *ignored]
     draft.report.unknown_keys(body, known + [name for name in body if name in kind.model_fields])
-    return {
-        name: value for key, value in body.items() if (name := _FIELDS.get(key, key)) in kind.model_fields
-    }
+    renamed = {_FIELDS.get(key, key): value for key, value in body.items()}
+    return {name: value for name, value in renamed.items() if name in kind.model_fields}
 
 
 def _build(kind: type[S], options: dict[str, Any], body: Map) -> S:
@@ -114,10 +123,17 @@ def _build(kind: type[S], options: dict[str, Any], body: Map) -> S:
 def _data_options(kind: type[TriggerSpec], body: Map, draft: Draft) -> dict[str, Any]:
     """As in Lakeflow, a run takes any backlog, unless the job bounds it or asks for the list."""
     options = _options(kind, body, draft)
-    listed = any(strings(draft.node, "job.trigger.changes")) or any(
-        strings(draft.node, "job.trigger.model.updates")
-    )
+    listed = _uses_of_changes(draft) > 0
     return {"coalesce": not (listed or options.get("max_changes") or options.get("per_file")), **options}
+
+
+def _uses_of_changes(draft: Draft) -> int:
+    """Count the references to the list of a run's changes."""
+    uses = 0
+    for _, text in templates_in(draft.node):
+        with suppress(DefinitionError):  # A wrong reference is reported with the others.
+            uses += sum(names in _LISTS_OF_CHANGES for names in find_references(text))
+    return uses
 
 
 def _schedule(body: Map, draft: Draft) -> TriggerSpec:
@@ -135,6 +151,11 @@ def _continuous(body: Map, draft: Draft) -> TriggerSpec:
     if "maintenance_window" in body:
         draft.report.note(
             "warning", body.at("maintenance_window"), "the job keeps running in its maintenance window."
+        )
+    cutover = draft.settings.cutover_of(draft.entry.key)
+    if cutover and cutover > utc_now():
+        draft.report.note(
+            "warning", body.place, "a continuous job does not wait for the cutover. Unpause it then."
         )
     if body.get("task_retry_mode") == "ON_FAILURE":
         draft.node.put("max_retries", draft.node.get("max_retries", 3))
@@ -199,6 +220,8 @@ def _sql_change(body: Map, draft: Draft) -> TriggerSpec:
 
 def _tumbling_window(body: Map, draft: Draft) -> TriggerSpec:
     options = _options(TumblingWindow, body, draft)
+    # Databricks has run none of these windows, so the project's cutover is not about them.
+    options.setdefault("cutover", draft.settings.of_job(draft.entry.key).cutover)
     needs = []
     for written in body.sections("depends_on"):
         need = {key: value for key, value in written.items() if key != "job"}

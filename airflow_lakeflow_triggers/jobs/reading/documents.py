@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from yaml import (
@@ -24,6 +24,9 @@ MAX_NODES = 1_000_000
 MAX_DEPTH = 100
 
 TOO_MANY_NODES = f"it expands to more than {MAX_NODES:,} values, the limit. Split it, or repeat less."
+TOO_MUCH_TEXT = (
+    f"it expands to more than {MAX_BYTES // 10**6} MB of text, the limit. Split it, or repeat less."
+)
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep, the limit. Flatten it."
 
 _WORDS = {
@@ -66,25 +69,33 @@ def parse_map(path: Path, data: bytes, warn: Callable[[Finding], None], list_of:
     return document
 
 
+class _Anchor(NamedTuple):
+    """A value that aliases may repeat, and what each repeat adds to the document."""
+
+    value: Any
+    nodes: int
+    characters: int
+    height: int
+
+
 class _Yaml:
     """Builds values straight from libyaml's events, which is also several times faster than PyYAML's loader."""
 
     def __init__(self, path: Path, warn: Callable[[Finding], None]) -> None:
         self._path = path
         self._warn = warn
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._nodes = self._deepest = 0
+        self._anchors: dict[str, _Anchor] = {}
+        self._nodes = self._characters = self._deepest = 0
 
     def parse(self, data: bytes) -> Any:
         self._next: Callable[[], Any] = yaml.CBaseLoader(data).get_event
         documents = []
         try:
             while event := self._next():
-                if (
-                    isinstance(event, yaml.DocumentStartEvent)
-                    and (found := self._value(self._next(), 0)) is not None
-                ):
-                    documents.append((self._place(event), found))
+                if isinstance(event, yaml.DocumentStartEvent):
+                    found = self._value(self._next(), 0)
+                    if found is not None:
+                        documents.append((self._place(event), found))
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
             context = (
@@ -107,11 +118,13 @@ class _Yaml:
         return Place(self._path, event.start_mark.line + 1)
 
     def _value(self, event: Any, depth: int) -> Any:
-        kind, before, deepest = type(event), self._nodes, self._deepest
+        kind = type(event)
+        nodes, characters, deepest = self._nodes, self._characters, self._deepest
         self._nodes += 1
         self._deepest = depth
         if kind is ScalarEvent:
             value = _scalar(event.value) if event.implicit[0] else event.value
+            self._characters += len(event.value)
         elif depth >= MAX_DEPTH:
             raise FindingError(self._place(event), TOO_DEEP)
         elif kind is MappingStartEvent:
@@ -121,17 +134,23 @@ class _Yaml:
             while type(item := self._next()) is not SequenceEndEvent:
                 value.append(self._value(item, depth + 1))
         elif event.anchor in self._anchors:
-            value, nodes, height = self._anchors[event.anchor]
-            self._nodes += nodes
-            self._deepest += height
+            anchor = self._anchors[event.anchor]
+            value = anchor.value
+            self._nodes += anchor.nodes
+            self._characters += anchor.characters
+            self._deepest += anchor.height
         else:
             raise FindingError(
                 self._place(event), f"*{event.anchor} has no anchor above it in this file. Add one."
             )
         if self._nodes > MAX_NODES or self._deepest > MAX_DEPTH:
             raise FindingError(self._place(event), TOO_MANY_NODES if self._nodes > MAX_NODES else TOO_DEEP)
+        if self._characters > MAX_BYTES:
+            raise FindingError(self._place(event), TOO_MUCH_TEXT)
         if event.anchor and kind is not AliasEvent:
-            self._anchors[event.anchor] = (value, self._nodes - before, self._deepest - depth)
+            self._anchors[event.anchor] = _Anchor(
+                value, self._nodes - nodes, self._characters - characters, self._deepest - depth
+            )
         if deepest > self._deepest:
             self._deepest = deepest
         return value
@@ -146,6 +165,7 @@ class _Yaml:
                     place, 'a key must be plain text. Put a value that begins with "{{" in quotes.'
                 )
             key, value = event.value, self._value(self._next(), depth)
+            self._characters += len(key)
             if key == "<<":
                 merged += value if isinstance(value, list) else [value]
                 continue
@@ -170,7 +190,9 @@ def _scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if text[0] in "0123456789+-." and (number := _NUMBER.fullmatch(text)):
-        return int(text) if number["whole"] else int(text, 16) if number["hex"] else float(text)
+        if number["hex"]:
+            return int(text, 16)
+        return int(text) if number["whole"] else float(text)
     return text
 
 

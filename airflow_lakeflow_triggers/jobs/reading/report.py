@@ -73,7 +73,9 @@ def validate(model: type[M], data: Any, node: Map, names: dict[str, str] | None 
         path, message = explain(error)[0]
         cause = error.errors()[0].get("ctx", {}).get("error")
     # Pydantic's path also names the member of a union that was tried, as in "list[str]".
-    keys: Keys = tuple((names or {}).get(str(key), key) for key in path if "[" not in str(key))
+    keys: Keys = tuple(key for key in path if "[" not in str(key))
+    if keys and names:
+        keys = (names.get(str(keys[0]), keys[0]), *keys[1:])
     fields = [key for key in keys if isinstance(key, str)]
     if fields:
         message = f"{fields[-1]}: {message}"

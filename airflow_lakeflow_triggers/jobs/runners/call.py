@@ -57,6 +57,11 @@ class TaskCall:
         return (self._step and self._step.target) or ""
 
     @property
+    def request(self) -> Mapping[str, Any]:
+        """What ``databricks-tasks`` submits, before its references are filled in."""
+        return (self._step and self._step.request) or {}
+
+    @property
     def code(self) -> str:
         """The task's file or folder on this machine."""
         if not (found := find_code(self.target, self.task.type)):

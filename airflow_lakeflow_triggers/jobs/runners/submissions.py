@@ -1,32 +1,19 @@
 """What each remote runner asks its service to do."""
 
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from airflow_lakeflow_triggers.calendars.zones import plain
 from airflow_lakeflow_triggers.errors import DefinitionError, LakeflowError
 from airflow_lakeflow_triggers.jobs.adf.bindings import AdfFiring, bind
-from airflow_lakeflow_triggers.jobs.model import Part
+from airflow_lakeflow_triggers.jobs.model import Task
 from airflow_lakeflow_triggers.jobs.references import find_references
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
 from airflow_lakeflow_triggers.jobs.runners.timing import job_began
 from airflow_lakeflow_triggers.jobs.settings import EACH_TASK
-from airflow_lakeflow_triggers.jobs.task_types import ADF, CODE_FIELDS, DAG
+from airflow_lakeflow_triggers.jobs.task_types import ADF, DAG
 from airflow_lakeflow_triggers.triggers.remote import address
 
-# Airflow does these itself.
-_NOT_SUBMITTED = {
-    "depends_on", "run_if", "disabled", "max_retries", "min_retry_interval_millis", "retry_on_timeout", "health",
-    "email_notifications", "webhook_notifications", "notification_settings", "description",
-}  # fmt: skip
-_FROM_THE_JOB = (
-    "environments",
-    "environment_variables",
-    "git_source",
-    "run_as",
-    "performance_target",
-    "budget_policy_id",
-    "usage_policy_id",
-)
 _TAKES_JOB_PARAMETERS = {
     "notebook_task": "base_parameters",
     "sql_task": "parameters",
@@ -98,41 +85,27 @@ def _adf_parameters(call: TaskCall) -> dict[str, Any]:
 
 
 def _databricks_task(call: TaskCall) -> Submission:
-    task, job = call.task, call.plan.job
-    sent = {key: value for key, value in _known_fields(task).items() if key not in _NOT_SUBMITTED}
-    if cluster_key := sent.pop("job_cluster_key", None):
-        clusters = [
-            each for each in job.extra("job_clusters") or () if each.get("job_cluster_key") == cluster_key
-        ]
-        if not clusters:
-            raise LakeflowError(f'The job has no cluster "{cluster_key}". Add it under job_clusters.')
-        sent["new_cluster"] = clusters[0].get("new_cluster")
-    own = sent[task.type].pop(pushed := _TAKES_JOB_PARAMETERS.get(task.type, ""), {})
-    request = {"run_name": f"{job.name or call.plan.key}: {task.task_key}", "tasks": [sent]}
-    request = call.fill(
-        {**request, **{name: job.extra(name) for name in _FROM_THE_JOB if job.extra(name)}}, secrets=False
-    )
-
+    task = call.task
+    request = deepcopy(dict(call.request))
+    field = _parameters_field(task)
+    # The job's parameters are filled in once, by themselves, and replace the task's own.
+    own = request["tasks"][0][task.type].pop(field, {})
+    request = call.fill(request, secrets=False)
     body = request["tasks"][0][task.type]
-    if pushed and not (task.python_wheel_task and task.python_wheel_task.parameters):
-        body[pushed] = call.parameters(own, secrets=False)
-    if call.target:
-        *parents, field = CODE_FIELDS[task.type]
-        (body[parents[0]] if parents else body)[field] = call.fill(call.target, secrets=False)
+    if field:
+        body[field] = call.parameters(own, secrets=False)
     if task.run_job_task:
         body["job_id"] = int(body["job_id"])
     return Submission(address("databricks", conn_id=call.plan.databricks_conn_id), request)
 
 
-def _known_fields(part: Part) -> dict[str, Any]:
-    """Return what was written, less the unknown fields, which the Databricks CLI drops too."""
-    fields = part.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    for keys, _ in part.unknown_fields():
-        holder: Any = fields
-        for key in keys[:-1]:
-            holder = holder[key]
-        holder.pop(keys[-1], None)
-    return fields
+def _parameters_field(task: Task) -> str | None:
+    """Return the field through which a task is given the job's parameters, if it takes them."""
+    if (task.python_wheel_task and task.python_wheel_task.parameters) or (
+        task.sql_task and task.sql_task.extra("alert")
+    ):
+        return None
+    return _TAKES_JOB_PARAMETERS.get(task.type)
 
 
 SUBMISSIONS = {DAG: _dag, ADF: _adf, EACH_TASK: _databricks_task}

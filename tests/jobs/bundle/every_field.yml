@@ -1,6 +1,9 @@
 bundle: {name: shop}
 include: ["none/*.yml"]
 workspace: {root_path: ~/shop}
+run_as: {user_name: a@example.com}
+permissions: [{level: CAN_RUN, group_name: g}]
+sync: {paths: [.]}
 presets: {name_prefix: "x ", tags: {a: b}}
 variables:
   none: {description: Has no value}
@@ -9,7 +12,8 @@ targets:
   dev:
     mode: development
     default: true
-    variables: {size: {num_workers: 2}}
+    git: {branch: main}
+    variables: {size: {num_workers: 2, instance_pool_id: p, aws_attributes: {zone_id: z}, spark_conf: {a: 1}}}
     resources: {jobs: {one: {tasks: [{task_key: a, max_retries: 1}]}}}
 resources:
   schemas: {s: {name: sales}}
@@ -41,4 +45,6 @@ resources:
     two:
       trigger:
         tumbling_window: {start: "2027-01-01", size: 1h, depends_on: [{offset: -1h}, {job: other}]}
-      tasks: [{task_key: a, dbt_task: {commands: [dbt run]}}]
+      description: "${bundle.git.branch}"
+      environments: [{environment_key: e, spec: {dependencies: [rich]}}]
+      tasks: [{task_key: a, environment_key: e, dbt_task: {commands: [dbt run]}}]

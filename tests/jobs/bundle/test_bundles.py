@@ -1,6 +1,7 @@
 import copy
 import json
 import random
+import tracemalloc
 
 import jsonschema
 import pytest
@@ -12,7 +13,7 @@ from airflow_lakeflow_triggers.jobs.bundle import includes
 from airflow_lakeflow_triggers.jobs.loading import dag_of
 from airflow_lakeflow_triggers.jobs.project import read_project
 from airflow_lakeflow_triggers.jobs.reading.settings import SCHEMA_FILE, json_schema
-from tests.support import ROOT, findings, plans
+from tests.support import ROOT, at, findings, plans
 
 TASK = {"task_key": "t", "spark_python_task": {"python_file": "t.py"}}
 
@@ -540,3 +541,154 @@ def test_serverless_dependency_that_only_a_deployment_can_place_is_a_finding(rea
     environments = [{"environment_key": "e", "spec": {"dependencies": [dependency]}}]
     project = read(bundle(tasks=[task], environments=environments), runner="databricks-tasks")
     assert len(findings(project, "setting")) == count
+
+
+LONG = "x" * 1_000_000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'long: &long "{LONG}${{bundle.target}}"\nresources: {{jobs: {{job: {{tasks: [{{task_key: t, spark_python_task: '
+        f"{{python_file: a, parameters: [{'*long, ' * 5000}]}}}}]}}}}}}",
+        {"variables": {"v": LONG}, **jobs(**{f"j{n}": {"name": "a${var.v}"} for n in range(100)})},
+        {"presets": {"tags": {"t": LONG}}, **jobs(**{f"j{n}": {} for n in range(100)})},
+    ],
+    ids=["aliases", "references in many jobs", "a preset in many jobs"],
+)
+def test_one_long_text_that_is_repeated_is_refused_in_bounded_memory(read, text):
+    tracemalloc.start()
+    try:
+        project = read({"databricks.yml": text})
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert "MB of text, the limit" in findings(project, "invalid")[0]
+    assert peak < 100_000_000
+
+
+@pytest.mark.parametrize(
+    ("job", "settings"),
+    [
+        ({"trigger": {"file_arrival": {"url": "sftp://u:hunter2@h/in"}}}, {}),
+        ({"trigger": {"file_arrival": {"url": "/in", "conn_id": "postgres://u:hunter2@h/db"}}}, {}),
+        (
+            {"trigger": {"file_arrival": {"url": "s3://b/in", "queue": "AccountName=a;AccountKey=hunter2"}}},
+            {},
+        ),
+        ({"trigger": {"file_arrival": {"url": "dbfs:/in?token=hunter2"}}}, {}),
+        ({"trigger": {"table_update": {"table_names": ["https://h/t?sig=hunter2"]}}}, {}),
+        ({"trigger": {"table_update": {"table_names": ["Server=h;Password=hunter2"]}}}, {}),
+        (
+            {"tasks": [{"task_key": "t", "spark_python_task": {"python_file": "https://hunter2@h/a/b.py"}}]},
+            {},
+        ),
+        ({}, {"connections": {"sql": "postgres://u:hunter2@h/db"}}),
+        ({}, {"webhooks": {"w": "https://h/services/hunter2"}}),
+        ({}, {"runner": "https://u:hunter2@h"}),
+    ],
+)
+def test_no_finding_repeats_a_secret(read, job, settings):
+    project = read(bundle(**job), **settings)
+    assert findings(project)
+    assert "hunter2" not in repr(project.all_findings)
+
+
+def test_small_number_is_written_out(read):
+    parameters = "[{name: p, default: 0.00001}, {name: q, default: 'x${var.v}'}]"
+    text = f"variables: {{v: 0.00002}}\nresources: {{jobs: {{job: {{parameters: {parameters}, tasks: [{json.dumps(TASK)}]}}}}}}"
+    assert plans(read({"databricks.yml": text}))["job"].job.defaults == {"p": "0.00001", "q": "x0.00002"}
+
+
+@pytest.mark.parametrize(
+    ("job", "is_listed"),
+    [
+        ({"description": "Unlike {{job.trigger.changes}}, this takes all"}, False),
+        ({"parameters": [{"name": "p", "default": "see job.trigger.changes"}]}, False),
+        ({"parameters": [{"name": "p", "default": "{{ job.trigger.`changes` }}"}]}, True),
+    ],
+)
+def test_only_a_reference_to_the_changes_bounds_a_batch(read, job, is_listed):
+    [trigger] = plans(read(bundle(trigger={"file_arrival": {"url": "/in"}}, **job)))["job"].triggers
+    assert trigger.spec.coalesce is not is_listed
+
+
+@pytest.mark.parametrize("wrap", [lambda job: job, lambda job: {"job_id": 1, "settings": job}])
+def test_job_of_the_api_2_0_has_its_one_task_at_the_top(read, wrap):
+    job = {
+        "name": "Old v1.2",
+        "existing_cluster_id": "c",
+        "max_retries": 2,
+        "timeout_seconds": 9,
+        "pipeline_task": {"pipeline_id": "p"},
+    }
+    project = read({"a.json": wrap(job)}, runner="databricks-tasks")
+    [plan] = plans(project).values()
+    [task] = plan.job.tasks
+    assert (task.task_key, task.max_retries, task.extra("existing_cluster_id"), plan.job.timeout_seconds) == (
+        "Old_v1_2",
+        2,
+        "c",
+        9,
+    )
+    assert findings(project) == []
+
+
+def test_git_details_come_from_settings_or_the_target_or_the_checkout(read):
+    job = {
+        "parameters": [
+            {"name": name, "default": f"${{bundle.git.{name}}}"}
+            for name in ("branch", "commit", "origin_url")
+        ]
+    }
+    written = bundle({"targets": {"a": {"default": True}, "b": {"git": {"branch": "release"}}}}, **job)
+    assert [each.needs[:2] for each in read(written).all_findings] == [
+        ("git", "branch"),
+        ("git", "commit"),
+        ("git", "origin_url"),
+    ]
+    written[".git/HEAD"] = "ref: refs/heads/fix/it\n"
+    written[".git/packed-refs"] = "# pack-refs\nabc123 refs/heads/fix/it\n"
+    written[".git/config"] = '[remote "origin"]\n\turl = https://x:hunter2@git.invalid/r.git\n'
+
+    def details(**settings):
+        return plans(read(written, **settings))["job"].job.defaults
+
+    assert details() == {"branch": "fix/it", "commit": "abc123", "origin_url": "https://git.invalid/r.git"}
+    assert (details(target="b")["branch"], details(target="b", git={"branch": "mine"})["branch"]) == (
+        "release",
+        "mine",
+    )
+
+
+def test_cutover_is_where_data_triggers_and_schedules_start_unless_they_say(read):
+    triggers = [
+        {"file_arrival": {"url": "/a"}},
+        {"file_arrival": {"url": "/b", "since": "2026-01-01"}},
+        {"schedule": {"quartz_cron_expression": "0 0 6 * * ?", "timezone_id": "UTC"}},
+    ]
+
+    def starts(cutover):
+        a, b, clock = (
+            each.spec for each in plans(read(bundle(triggers=triggers), cutover=cutover))["job"].triggers
+        )
+        return a.since, b.since, clock.backfill_from
+
+    soon, long_ago = at("2999-01-01T06:00"), at("2020-01-01")
+    assert starts(soon) == (soon, at("2026-01-01"), at("2999-01-01T06:00:01"))
+    assert starts(long_ago) == (long_ago, at("2026-01-01"), None)
+
+
+@pytest.mark.parametrize(
+    ("options", "kinds"),
+    [
+        ({"url": "/in/day=?"}, {"invalid", "warning"}),
+        ({"pattern": "orders_{{ ds }}.csv"}, {"invalid", "warning"}),
+        ({"pattern": r".*\.csv"}, {"invalid", "warning"}),
+        ({"pattern": "*.tmp"}, {"invalid"}),
+    ],
+)
+def test_file_trigger_that_would_never_fire_is_a_finding_at_its_field(read, tmp_path, options, kinds):
+    [found] = read(bundle(trigger={"file_arrival": {"url": "/in", **options}})).all_findings
+    assert found.kind in kinds
+    assert next(iter(options)) in found.place.file.read_text().splitlines()[found.place.line - 1]

@@ -1,15 +1,13 @@
+"""A stand-in for the worker and the triggerer around one operator."""
+
 import asyncio
 import json
-import time
 from types import SimpleNamespace
 
 import pytest
 from airflow.sdk.exceptions import TaskDeferred
-from databricks.sdk.service import jobs
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
-from tests.fakes.databricks import FakeDatabricks
-from tests.fakes.http import serve
 
 
 class Task:
@@ -50,35 +48,3 @@ class Task:
 
     def resume(self, event):
         return self.operator.resume_execution(self.deferred.method_name, {"event": event}, self.context)
-
-
-@pytest.fixture
-def task_of():
-    return Task
-
-
-@pytest.fixture
-def pauses(monkeypatch):
-    """The seconds that the worker sleeps, without sleeping them."""
-    slept = []
-    monkeypatch.setattr(
-        "airflow_lakeflow_triggers.hooks.remote.time",
-        SimpleNamespace(sleep=slept.append, monotonic=lambda: time.monotonic() + sum(slept)),
-    )
-    return slept
-
-
-@pytest.fixture
-def databricks(monkeypatch):
-    fake = FakeDatabricks({7: jobs.JobSettings(name="seven")})
-    with serve(fake) as port:
-        connection = {
-            "conn_type": "databricks",
-            "host": "127.0.0.1",
-            "port": port,
-            "schema": "http",
-            "password": "dummy-token",
-        }
-        monkeypatch.setenv("AIRFLOW_CONN_DATABRICKS_DEFAULT", json.dumps(connection))
-        yield fake
-    assert fake.faults == []
