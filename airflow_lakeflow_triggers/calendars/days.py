@@ -33,3 +33,19 @@ class TimesOfDay(NamedTuple):
     def starting(self, earliest: time) -> Iterator[time]:
         """Yield the times from ``earliest`` on."""
         return map(self.nth, range(bisect_left(range(self.total), earliest, key=self.nth), self.total))
+
+
+class ListedTimes(NamedTuple):
+    """Times of day that are named one by one, sorted. It answers as :class:`TimesOfDay` does."""
+
+    times: Sequence[time]
+
+    @property
+    def total(self) -> int:
+        return len(self.times)
+
+    def nth(self, index: int) -> time:
+        return self.times[index]
+
+    def starting(self, earliest: time) -> Iterator[time]:
+        return iter(self.times[bisect_left(self.times, earliest) :])

@@ -1,7 +1,7 @@
 """Oracle DBMS_SCHEDULER's ``repeat_interval`` strings, read as a :class:`Rule`."""
 
 import re
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import date, datetime, time, timedelta, tzinfo
 
 from airflow_lakeflow_triggers.calendars.days import MONTHS, WEEKDAYS
 from airflow_lakeflow_triggers.calendars.recurrence import Frequency, Rule
@@ -16,13 +16,15 @@ _RANGES = {
     "BYMONTHDAY": (-31, 31), "BYHOUR": (0, 23), "BYMINUTE": (0, 59), "BYSECOND": (0, 59),
     "BYSETPOS": (-9999, 9999),
 }  # fmt: skip
-_CLAUSES = ("FREQ", "BYDAY", "BYDATE", *_RANGES)
+_CLAUSES = ("FREQ", "BYDAY", "BYDATE", "BYTIME", *_RANGES)
 _NAMED_SCHEDULES = ("INCLUDE", "EXCLUDE", "INTERSECT", "PERIODS", "BYPERIOD")
 _ONLY_WITH = {"BYWEEKNO": ("YEARLY",), "BYSETPOS": ("MONTHLY", "YEARLY")}
 
 _MONTH_NUMBERS = {name[:3].upper(): str(number) for number, name in enumerate(MONTHS, 1)}
 _DAY_NAMES = [name[:3].upper() for name in WEEKDAYS]
 _BYDAY = re.compile(rf"([+-]?[0-9]{{1,2}})?({'|'.join(_DAY_NAMES)})")
+_BYTIME = re.compile(r"([01][0-9]|2[0-3])?([0-5][0-9])([0-5][0-9])")
+_TIME_CLAUSES = ("BYHOUR", "BYMINUTE", "BYSECOND")
 _BYDATE = re.compile(
     r"(?P<year>[0-9]{4})?(?P<month>[0-9]{2})(?P<day>[0-9]{2})"
     r"(?:(?P<sign>[-+^])(?:(?P<span>SPAN:)|OFFSET:)?(?P<count>[0-9]{1,3})(?P<unit>[DW]))?"
@@ -35,6 +37,7 @@ def parse_oracle(repeat_interval: str, start: datetime, zone: tzinfo, end: datet
         clauses = _clauses(repeat_interval)
         frequency = _FREQUENCIES[clauses["FREQ"][0]]
         clauses["BYMONTH"] = [_MONTH_NUMBERS.get(month, month) for month in clauses.get("BYMONTH", [])]
+        times = _take_times(clauses, frequency)
         numbers = {name: [_number(name, value) for value in clauses.get(name, [])] for name in _RANGES}
         return Rule(
             frequency,
@@ -52,6 +55,7 @@ def parse_oracle(repeat_interval: str, start: datetime, zone: tzinfo, end: datet
             minutes=numbers["BYMINUTE"],
             seconds=numbers["BYSECOND"],
             positions=numbers["BYSETPOS"],
+            times=times,
         )
     except DefinitionError as error:
         raise DefinitionError(f'"{repeat_interval}": {error}') from None
@@ -71,8 +75,6 @@ def _clauses(text: str) -> dict[str, list[str]]:
                 f"{name} refers to a named schedule, which only the database has. "
                 "Use BY clauses, or give the DAG several triggers."
             )
-        if name == "BYTIME":
-            raise DefinitionError("BYTIME is not supported. Use BYHOUR, BYMINUTE and BYSECOND.")
         if name not in _CLAUSES or name in clauses:
             raise DefinitionError(
                 f"{name} is unknown or repeated. Use each of {', '.join(_CLAUSES)} at most once."
@@ -89,6 +91,23 @@ def _clauses(text: str) -> dict[str, list[str]]:
         if name in clauses and frequency not in allowed:
             raise DefinitionError(f"{name} needs FREQ={' or '.join(allowed)}.")
     return clauses
+
+
+def _take_times(clauses: dict[str, list[str]], frequency: Frequency) -> list[time]:
+    """Return the times that ``BYTIME`` lists. One alone is short for the three clauses, and is turned into them."""
+    found = []
+    for text in clauses.pop("BYTIME", []):
+        if not (match := _BYTIME.fullmatch(text)):
+            raise DefinitionError(f'BYTIME holds "{text}". Write it as hhmmss, like 093000.')
+        found.append({name: part for name, part in zip(_TIME_CLAUSES, match.groups(), strict=True) if part})
+    if any(name in clauses for parts in found for name in parts):
+        raise DefinitionError("BYTIME replaces BYHOUR, BYMINUTE and BYSECOND. Remove it, or those.")
+    if len(found) == 1:
+        clauses.update({name: [part] for name, part in found[0].items()})
+        return []
+    if found and (frequency in ("hour", "minute", "second") or not all("BYHOUR" in each for each in found)):
+        raise DefinitionError("several times in BYTIME need FREQ=DAILY or longer, and each its hour.")
+    return [time(int(each["BYHOUR"]), int(each["BYMINUTE"]), int(each["BYSECOND"])) for each in found]
 
 
 def _number(name: str, text: str) -> int:

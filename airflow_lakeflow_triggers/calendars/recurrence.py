@@ -18,7 +18,7 @@ from itertools import count
 from typing import Literal
 
 from airflow_lakeflow_triggers.calendars import words
-from airflow_lakeflow_triggers.calendars.days import MONTHS, WEEKDAYS, TimesOfDay
+from airflow_lakeflow_triggers.calendars.days import MONTHS, WEEKDAYS, ListedTimes, TimesOfDay
 from airflow_lakeflow_triggers.calendars.zones import exists, wall_clock
 
 Frequency = Literal["second", "minute", "hour", "day", "week", "month", "year"]
@@ -43,6 +43,7 @@ class Rule:
     :param month_days: Negative ones count from the end, as do ``year_days`` and ``positions``.
     :param dates: Triples of year, month and day; year 0 for any.
     :param positions: Which of each period's times to keep, counting from 1.
+    :param times: For a day or longer, the times of day, in place of hours, minutes and seconds.
     """
 
     frequency: Frequency
@@ -60,6 +61,7 @@ class Rule:
     minutes: Sequence[int] = ()
     seconds: Sequence[int] = ()
     positions: Sequence[int] = ()
+    times: Sequence[time] = ()
 
     def next_after(self, moment: datetime) -> datetime | None:
         """Return the first time later than ``moment``."""
@@ -98,7 +100,7 @@ class Rule:
         return best
 
     def _walls_from(self, floor: datetime) -> Iterator[datetime]:
-        times = self._times
+        times = ListedTimes(sorted(set(self.times))) if self.times else self._times
         for period in self._periods(floor.date()):
             days = [day for day in period if self._passes(day)]
             if self.positions:
@@ -210,6 +212,8 @@ class Rule:
         if self.frequency in _SECONDS:
             fields = ((self.hours, "in hour"), (self.minutes, "at minute"), (self.seconds, "at second"))
             parts += [f"{name} {words.spans(set(values))}" for values, name in fields if values]
+        elif self.times:
+            parts.append(f"at {words.listing(map(str, sorted(set(self.times))))}")
         else:
             parts.append(words.times_of_day(self._times))
         if self.positions:

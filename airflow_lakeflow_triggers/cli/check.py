@@ -30,6 +30,7 @@ def run(args: Namespace) -> None:
                 dag_of(entry)
         except FindingError as error:
             entry.findings.append(error.finding)
+    project.findings += project.emptiness("invalid")
     findings = list(map(from_here, project.all_findings))
     sound = [entry for entry in project.entries if not entry.invalid]
     if args.output:
@@ -40,12 +41,12 @@ def run(args: Namespace) -> None:
         for finding in map(from_here, project.findings):
             print(printable(f"{finding.kind}: {finding}"))
         kinds = Counter(finding.kind for finding in findings)
-        ready = sum(all(each.kind == "warning" for each in entry.findings) for entry in sound)
+        ready = sum(1 for entry in sound if entry.plan and not entry.error)
         print(
             f"{ready} of {len(project.entries)} ready; {kinds['invalid']} invalid, "
             f"{counted(kinds['setting'], 'setting')} needed, {counted(kinds['warning'], 'warning')}."
         )
-        if kinds["setting"]:
+        if any(finding.needs for finding in findings):
             print(f"To list the settings in a file, run: airflow lakeflow init {args.path}")
     if any(finding.kind != "warning" for finding in findings):
         raise SystemExit(1)

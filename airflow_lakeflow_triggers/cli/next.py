@@ -18,7 +18,7 @@ def run(args: Namespace) -> None:
         raise DefinitionError(f"--count must be from 1 to {_MOST:,}.")
     project, after = open_project(args), parse_time(args.after, "--after") if args.after else utc_now()
     entries = [entry for entry in project.entries if args.job in (None, entry.key, entry.dag_id)]
-    stopping = [each for each in project.findings if each.kind != "warning"]
+    stopping = [each for each in project.findings if each.kind != "warning"] + project.emptiness("invalid")
     stopping += [each for entry in entries for each in entry.findings if each.kind == "invalid"]
     if args.job and not entries and not stopping:
         raise DefinitionError(

@@ -147,6 +147,7 @@ def _definitions(anchor: Path, root: Path) -> Iterator[JobDefinition]:
     for file, messages in errors.items():
         name = slug(str(file).removeprefix(f"{root}/"))
         yield JobDefinition(anchor / f"error in {name}", anchor, error="\n".join(messages))
+    project.findings += project.emptiness("warning")
     _share_warnings(project)
     seen: set[str] = set()
     for entry in project.entries:

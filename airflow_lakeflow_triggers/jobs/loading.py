@@ -46,7 +46,7 @@ def load_jobs(path: str | os.PathLike[str], **settings: Any) -> dict[str, DAG]:
             errors.append(str(error))
     if errors and not (dags and get_parsing_context().dag_id):
         raise DefinitionError("\n".join(errors))
-    for finding in project.all_findings:
+    for finding in [*project.all_findings, *project.emptiness("warning")]:
         log.warning("%s", finding)
     return dags
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from airflow_lakeflow_triggers.jobs.findings import Finding, Place
+from airflow_lakeflow_triggers.jobs.findings import Finding, Kind, Place
 from airflow_lakeflow_triggers.jobs.model import Job, Task
 from airflow_lakeflow_triggers.jobs.settings import Settings
 from airflow_lakeflow_triggers.specs.base import TriggerSpec
@@ -107,6 +107,14 @@ class Project:
     root: Path
     entries: list[Entry] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+
+    def emptiness(self, kind: Kind) -> list[Finding]:
+        """Return a finding of this kind if nothing becomes a DAG, and no error says why."""
+        has_error = any(each.kind != "warning" for each in self.all_findings)
+        if has_error or any(entry.plan for entry in self.entries):
+            return []
+        message = "no job or trigger here becomes a DAG. Check the path, and files and skip in lakeflow.yml."
+        return [Finding(kind, Place(self.root), message)]
 
     @property
     def all_findings(self) -> list[Finding]:

@@ -6,7 +6,13 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from airflow_lakeflow_triggers.jobs.adf.discovery import find_adf_files, is_adf_file, is_trigger_folder
+from airflow_lakeflow_triggers.jobs.adf.discovery import (
+    FABRIC_SCHEDULES,
+    find_adf_files,
+    find_fabric_schedules,
+    is_adf_file,
+    is_trigger_folder,
+)
 from airflow_lakeflow_triggers.jobs.adf.reader import read_factory
 from airflow_lakeflow_triggers.jobs.bundle.includes import ROOT_FILES, has_tasks, matching
 from airflow_lakeflow_triggers.jobs.bundle.reader import read_jobs
@@ -26,6 +32,8 @@ from airflow_lakeflow_triggers.jobs.task_types import DAG
 from airflow_lakeflow_triggers.specs.base import suggest
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 
+_FROM_FABRIC = "Microsoft Fabric's schedules are not loaded. Write each as a Recurrence in a Python DAG."
+
 
 def read_project(
     path: str | os.PathLike[str], overrides: Mapping[str, Any], only: str | None = None
@@ -39,16 +47,20 @@ def read_project(
     path = Path(os.path.abspath(path))
     path = path.parent if path.is_dir() and is_trigger_folder(path) else path
     single = path if path.is_file() and path.name not in (*ROOT_FILES, *SETTINGS_FILES) else None
-    project = Project(_root_of(single) if single else path if path.is_dir() else path.parent)
+    folder = path if path.is_dir() else path.parent
+    project = Project(_root_of(single) if single else folder)
     report = Report(project.findings)
     with report.catching():
         if not path.exists():
             raise FindingError(Place(path), "there is no such file or folder. Check the path.")
+        if path.name == FABRIC_SCHEDULES:
+            raise FindingError(Place(path), _FROM_FABRIC)
         settings, written = read_settings(project.root, overrides, report)
         root_file = find_file(project.root, ROOT_FILES)
-        loose, adf = (
-            _by_kind([single]) if single else _files(project.root, settings, written, report, bool(root_file))
-        )
+        if single:
+            loose, adf = _by_kind([single])
+        else:
+            loose, adf = _files(project.root, settings, written, report, bool(root_file))
         if loose or (root_file and not single):
             project.entries += read_jobs(project.root, root_file, loose, settings, report, only)
         if single and root_file:
@@ -135,7 +147,8 @@ def _check_together(project: Project, written: Map | None, settings: Settings, r
     if settings.pipelines and not broken:
         check_pipeline_jobs(project.entries, settings, written)
     if not keys and not broken:
-        report.note("warning", Place(project.root), "no jobs or triggers were found here.")
+        for file in find_fabric_schedules(project.root):
+            report.note("warning", Place(file), _FROM_FABRIC)
     for key, own in settings.jobs.items():
         if key not in keys and not own.skip and not broken:
             report.note("warning", written.at("jobs", key), f'there is no job "{key}". {suggest(key, keys)}')
@@ -164,11 +177,8 @@ def _upstream_windows(entry: Entry) -> list[str]:
 
 
 def _jobs_run(entry: Entry) -> list[str]:
-    return (
-        [step.target for step in entry.plan.steps.values() if step.runner == DAG and step.target]
-        if entry.plan
-        else []
-    )
+    steps = entry.plan.steps.values() if entry.plan else ()
+    return [step.target for step in steps if step.runner == DAG and step.target]
 
 
 def _refuse_cycles(by_dag: dict[str, Entry], edges: Callable[[Entry], list[str]], what: str) -> None:

@@ -9,7 +9,8 @@ from airflow.cli.cli_parser import get_parser
 from airflow.timetables.base import TimeRestriction
 
 from airflow_lakeflow_triggers import load_factory
-from tests.jobs.adf.test_factories import SETTINGS, trigger
+from tests.jobs.adf.test_factories import SCHEDULE, SETTINGS, WINDOW, trigger
+from tests.jobs.bundle.test_bundles import jobs
 from tests.support import ROOT, append_rows, write
 
 JOBS = """
@@ -99,6 +100,43 @@ def test_examples_are_ready(lakeflow, example):
     assert (code, report["findings"], bool(report["jobs"])) == (0, [], True)
 
 
+FACTORY = {**SETTINGS, "connections": {"adf": "adf"}}
+ENDED = {"recurrence": {**SCHEDULE["recurrence"], "endTime": "2024-06-01T00:00:00"}}
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "reason"),
+    [
+        ({"lakeflow.yml": {}}, "", "no job or trigger here"),
+        ({"databricks.yml": {"python": {"resources": ["resources:load"]}}}, "", "jobs that Python code defines"),
+        ({"a.DataPipeline/.schedules": {"schedules": []}}, "", "Fabric"),
+        ({"a.DataPipeline/.schedules": {"schedules": []}}, "a.DataPipeline/.schedules", "Fabric"),
+        ({"a.yml": jobs(a={}), "lakeflow.yml": {"jobs": {"a": {"skip": True}}}}, "", "no job or trigger here"),
+        ({"trigger/t.json": trigger("Schedule", SCHEDULE, [])}, "", "it has no pipeline"),
+        ({"trigger/t.json": trigger("Schedule", ENDED), "lakeflow.yml": FACTORY}, "", "no time to come"),
+        ({"trigger/t.json": trigger("TumblingWindow", {**WINDOW, "endTime": "2021-01-01T00:07:00Z"}), "lakeflow.yml": FACTORY}, "", "no window left"),
+        ({"a.yml": jobs(a={"schedule": {"quartz_cron_expression": "0 0 0 1 1 ? 2020"}})}, "", "no time to come"),
+        ({"a.yml": jobs(a={"trigger": {"file_arrival": {"url": "/in"}}, "max_concurrent_runs": 0})}, "", "every run is skipped"),
+        ({"a.yml": jobs(a={"trigger": {"file_arrival": {"url": "/in", "pattern": "*.tmp"}}})}, "", "ignore"),
+        ({"trigger/t.json": trigger("Schedule", SCHEDULE), "lakeflow.yml": SETTINGS}, "", "which factory runs its pipelines"),
+    ],
+)  # fmt: skip
+def test_check_fails_where_nothing_loads_or_nothing_would_run(lakeflow, tmp_path, files, path, reason):
+    for name, content in files.items():
+        write(tmp_path / name, json.dumps(content))
+    code, report = lakeflow("check", tmp_path / path)
+    assert (code, reason in report, bool(re.search(r"(?m)^0 of . ready", report))) == (1, True, True)
+
+
+@pytest.mark.parametrize(("extra", "code"), [({}, 1), ({"factory_name": "f", "resource_group_name": "g"}, 0)])
+def test_connection_in_the_environment_may_name_the_factory(lakeflow, tmp_path, monkeypatch, extra, code):
+    monkeypatch.setenv("AIRFLOW_CONN_ADF", json.dumps({"conn_type": "azure_data_factory", "extra": extra}))
+    write(tmp_path / "trigger" / "t.json", json.dumps(trigger("Schedule", SCHEDULE)))
+    write(tmp_path / "lakeflow.yml", json.dumps({**FACTORY, "cutover": "2999-01-01"}))
+    assert lakeflow("check", tmp_path)[0] == code
+    assert lakeflow("next", tmp_path, "--json")[1]["jobs"][0]["next"][0].startswith("2999-01")
+
+
 def test_probe(lakeflow, tmp_path):
     write(tmp_path / "in" / "old.csv", age=10**8)
     write(tmp_path / "in" / "new\x1b[2J.csv")
@@ -122,7 +160,7 @@ def test_trigger_may_end_on_the_calendars_last_day(lakeflow, tmp_path, kind, zon
     fields = {"frequency": frequency, "interval": 1, "startTime": "2026-01-01T00:00:00Z", "endTime": end}
     fields = {"recurrence": {**fields, "timeZone": zone, "endTime": end[:19]}} if zone else fields
     write(tmp_path / "trigger" / "t.json", json.dumps(trigger(kind, fields)))
-    write(tmp_path / "lakeflow.yml", json.dumps(SETTINGS))
+    write(tmp_path / "lakeflow.yml", json.dumps({**SETTINGS, "connections": {"adf": "adf"}}))
     assert [lakeflow(command, tmp_path)[0] for command in ("check", "init")] == [0, 0]
     assert len(lakeflow("next", tmp_path, "-n", 2, "--json")[1]["jobs"][0]["next"]) == 2
     timetable = load_factory(tmp_path)["t"].timetable

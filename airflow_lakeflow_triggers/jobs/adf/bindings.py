@@ -55,6 +55,8 @@ class AdfFiring:
             "triggeroutputs": lambda: trigger["outputs"],
             "triggerbody": lambda: trigger["outputs"].get("body", {}),
             "utcnow": partial(format_time, self.now),
+            "getfuturetime": partial(FUNCTIONS["addtotime"], format_time(self.now)),
+            "getpasttime": partial(FUNCTIONS["subtractfromtime"], format_time(self.now)),
         }
 
 

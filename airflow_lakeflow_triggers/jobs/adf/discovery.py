@@ -3,8 +3,14 @@
 import re
 from pathlib import Path
 
+FABRIC_SCHEDULES = ".schedules"
+
 _TRIGGER = re.compile(rb'"(?i:type)"\s*:\s*"\w+(?i:Trigger)"|deploymentTemplate\.json')
 _OF_A_FACTORY = re.compile(_TRIGGER.pattern + rb'|deploymentParameters\.json|"activities"\s*:')
+_PARAMETERS = re.compile(
+    rb'deploymentParameters\.json|"parameters"\s*:\s*\{\s*"[^"]+"\s*:\s*\{\s*"(?:value|reference)"'
+)
+_TEMPLATE = re.compile(rb'deploymentTemplate\.json|"(?:typeProperties|activities)"\s*:')
 _SNIFFED_BYTES = 65_536
 
 
@@ -23,9 +29,15 @@ def is_trigger_folder(folder: Path) -> bool:
     return folder.name.lower() in ("trigger", "triggers")
 
 
+def mentions_parameters(file: Path) -> bool:
+    """Return whether a file looks as if it gives an ARM template its parameters."""
+    return _sniff(file, _PARAMETERS) and not _sniff(file, _TEMPLATE)
+
+
 def is_adf_file(file: Path) -> bool:
     """Return whether a file belongs to a factory, and so is not a Databricks job."""
-    return (file.suffix.lower() == ".json" and is_trigger_folder(file.parent)) or _sniff(file, _OF_A_FACTORY)
+    is_in_git = file.suffix.lower() == ".json" and is_trigger_folder(file.parent)
+    return is_in_git or _sniff(file, _OF_A_FACTORY) or mentions_parameters(file)
 
 
 def find_adf_files(root: Path) -> list[Path]:
@@ -41,3 +53,8 @@ def find_adf_files(root: Path) -> list[Path]:
         for name in ("ARMTemplateForFactory", "TemplateForWorkspace")
         for file in root.glob(f"*/{name}.json")
     )
+
+
+def find_fabric_schedules(root: Path) -> list[Path]:
+    """Return the files in which Microsoft Fabric keeps the schedules of the items in or just below a folder."""
+    return sorted(file for depth in range(4) for file in root.glob("*/" * depth + FABRIC_SCHEDULES))

@@ -1,4 +1,4 @@
-""".NET date and time format strings, in the invariant culture."""
+""".NET date and time format strings, in en-US, which is ADF's default locale."""
 
 import re
 from datetime import datetime
@@ -8,18 +8,18 @@ from airflow_lakeflow_triggers.calendars.days import MONTHS, WEEKDAYS
 _STANDARD = {
     **dict.fromkeys("oO", "yyyy-MM-ddTHH:mm:ss.fffffffK"),
     **dict.fromkeys("rR", "ddd, dd MMM yyyy HH:mm:ss 'GMT'"),
-    **dict.fromkeys("FU", "dddd, dd MMMM yyyy HH:mm:ss"),
-    **dict.fromkeys("mM", "MMMM dd"),
-    **dict.fromkeys("yY", "yyyy MMMM"),
+    **dict.fromkeys("FU", "dddd, MMMM d, yyyy h:mm:ss tt"),
+    **dict.fromkeys("mM", "MMMM d"),
+    **dict.fromkeys("yY", "MMMM yyyy"),
     "s": "yyyy-MM-ddTHH:mm:ss",
     "u": "yyyy-MM-dd HH:mm:ss'Z'",
-    "d": "MM/dd/yyyy",
-    "D": "dddd, dd MMMM yyyy",
-    "f": "dddd, dd MMMM yyyy HH:mm",
-    "g": "MM/dd/yyyy HH:mm",
-    "G": "MM/dd/yyyy HH:mm:ss",
-    "t": "HH:mm",
-    "T": "HH:mm:ss",
+    "d": "M/d/yyyy",
+    "D": "dddd, MMMM d, yyyy",
+    "f": "dddd, MMMM d, yyyy h:mm tt",
+    "g": "M/d/yyyy h:mm tt",
+    "G": "M/d/yyyy h:mm:ss tt",
+    "t": "h:mm tt",
+    "T": "h:mm:ss tt",
 }
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|\\.|\.F+|([yMdHhmsfFtz])\1*|[K%]""")
 
@@ -50,7 +50,8 @@ def _field(moment: datetime, token: str) -> str:
         case "f":
             return fraction[:width]
         case "F" | ".":
-            return f"{'.' * (letter == '.')}{fraction[: token.count('F')]}".rstrip("0").rstrip(".")
+            digits = fraction[: token.count("F")].rstrip("0")
+            return f".{digits}" if letter == "." and digits else digits
         case "t":
             return ("AM" if moment.hour < 12 else "PM")[:width]
         case "K":

@@ -6,7 +6,6 @@ A parser for the expression language of ADF bindings, which ARM templates share.
 """
 
 import inspect
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -65,9 +64,13 @@ class _Parser:
         return self._next(peek=True) == token and self._next() == token
 
     def _wrong(self, expected: str) -> DefinitionError:
-        found = f'"{token}"' if (token := self._next(peek=True)) else "the end"
+        # Nothing that is in quotes is repeated, as it may be a secret.
+        token = self._next(peek=True)
+        found = f'"{token}"' if token else "the end"
+        if token.startswith("'"):
+            found = "a text"
         return DefinitionError(
-            f"{self.text.strip()!r:.200}: expected {expected} at character {self.position + 1}, not {found}."
+            f"expected {expected} at character {self.position + 1} of the expression, not {found}."
         )
 
     def expect(self, token: str) -> None:
@@ -124,7 +127,8 @@ def parse_binding(text: str) -> Expression:
     """Parse a binding: ``@expression`` keeps its type, ``@{...}`` is written into text, and ``@@`` escapes."""
     if text.startswith("@") and text[1:2] not in ("@", "{", ""):
         return parse_expression(text, 1)
-    position = int(text.startswith("@@") and not text.startswith("@@{"))
+    is_escaped = text.startswith("@@") and not text.startswith("@@{")
+    position = 1 if is_escaped else 0
     parts: list[Expression] = []
     while (start := text.find("@{", position)) >= 0:
         if start > position and text[start - 1] == "@":
@@ -180,8 +184,8 @@ def evaluate(expression: Expression, functions: Functions) -> Any:
         return functions[expression.name.lower()](*values)
     except DefinitionError:
         raise
-    except (TypeError, ValueError, ArithmeticError, LookupError, AttributeError) as error:
-        raise DefinitionError(f"{expression.name}({json.dumps(values)[1:-1]:.200}) failed: {error}") from None
+    except (TypeError, ValueError, ArithmeticError, LookupError, AttributeError, RecursionError) as error:
+        raise DefinitionError(f"{expression.name} failed: {error}") from None
 
 
 def _member(target: Any, key: Any, optional: bool) -> Any:

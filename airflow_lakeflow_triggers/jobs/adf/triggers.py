@@ -1,7 +1,7 @@
 """ADF's three kinds of trigger, read into specs."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +12,7 @@ from airflow_lakeflow_triggers.jobs.plan import JobTrigger
 from airflow_lakeflow_triggers.jobs.reading.locations import mapped_folder
 from airflow_lakeflow_triggers.jobs.reading.report import Report, validate
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
+from airflow_lakeflow_triggers.jobs.reading.triggers import report_doubts
 from airflow_lakeflow_triggers.jobs.settings import AZURE_ACCOUNT, Settings, longest_prefix
 from airflow_lakeflow_triggers.specs.clock import Recurrence
 from airflow_lakeflow_triggers.specs.files import FileArrival
@@ -26,6 +27,10 @@ _BLOB_EVENTS = {
     "microsoft.storage.blobcreated": ("created", "modified"),
     "microsoft.storage.blobdeleted": ("deleted",),
 }
+_BLOB_NAMES = {
+    "url": "blobPathBeginsWith", "prefix": "blobPathBeginsWith", "suffix": "blobPathEndsWith",
+    "ignore_empty": "ignoreEmptyBlobs",
+}  # fmt: skip
 _BLOB_FIELDS = ("blobPathBeginsWith", "blobPathEndsWith", "ignoreEmptyBlobs", "events", "scope")
 
 
@@ -39,7 +44,18 @@ class Surroundings:
     report: Report
 
 
+def known_fields(written: Map, names: Iterable[str], report: Report) -> Map:
+    """Return an object's fields under their proper names, as ADF does not mind letter case. Warn of the rest."""
+    proper = {name.lower(): name for name in names}
+    fields = Map(written.place)
+    for name, value in written.items():
+        fields.put(proper.get(name.lower(), name), value, written.at(name))
+    report.unknown_keys(fields, proper.values())
+    return fields
+
+
 def _schedule(fields: Map, around: Surroundings) -> JobTrigger:
+    fields = known_fields(fields, ["recurrence"], around.report)
     written = fields.section("recurrence")
     spec = validate(Recurrence, {"adf": written}, written)
     rule = spec.rule
@@ -47,17 +63,19 @@ def _schedule(fields: Map, around: Surroundings) -> JobTrigger:
         around.report.note(
             "warning", written.at("endTime"), f"it ended on {rule.end:%Y-%m-%d}, so it will not fire again."
         )
-    if rule.zone is not UTC and str(written.get("startTime")).endswith("Z") and rule.hours:
-        message = (
-            "startTime is in UTC but timeZone is not. "
-            f"The schedule's hours are read in {rule.zone}: check that ADF agrees."
-        )
-        around.report.note("warning", written.at("timeZone"), message)
+    times = {name: str(value) for name, value in written.items() if name.lower() in ("starttime", "endtime")}
+    for name, text in times.items():
+        if rule.zone is not UTC and text.strip().upper().endswith("Z"):
+            message = (
+                f'{name} ends in "Z", so it is read in UTC, though the rest is read in {rule.zone}. '
+                'If it is meant as local time, remove the "Z".'
+            )
+            around.report.note("warning", written.at(name), message)
     return JobTrigger(spec)
 
 
 def _tumbling(fields: Map, around: Surroundings) -> JobTrigger:
-    around.report.unknown_keys(fields, ["frequency", *_WINDOW_FIELDS.values()])
+    fields = known_fields(fields, ["frequency", *_WINDOW_FIELDS.values()], around.report)
     frequency, interval = str(fields.get("frequency")).lower(), fields.get("interval", 1)
     if frequency not in ("minute", "hour", "month"):
         raise FindingError(
@@ -65,14 +83,14 @@ def _tumbling(fields: Map, around: Surroundings) -> JobTrigger:
         )
     if not str(interval).isdecimal():
         raise FindingError(fields.at("interval"), f'interval is "{interval}". Use a whole number.')
-    policy, settings = fields.section("retryPolicy"), around.settings
+    policy = known_fields(fields.section("retryPolicy"), ("count", "intervalInSeconds"), around.report)
     options: dict[str, Any] = {field: fields.get(name) for field, name in _WINDOW_FIELDS.items()}
     options.update(
         size=f"{interval} {frequency}",
         retries=policy.get("count"),
         retry_delay=policy.get("intervalInSeconds"),
-        depends_on=[_dependency(each, settings) for each in fields.sections("dependsOn")],
-        cutover=settings.of_job(around.name).cutover or settings.cutover,
+        depends_on=[_dependency(each, around) for each in fields.sections("dependsOn")],
+        cutover=around.settings.cutover_of(around.name),
     )
     spec = validate(
         TumblingWindow,
@@ -91,21 +109,22 @@ def _tumbling(fields: Map, around: Surroundings) -> JobTrigger:
     return JobTrigger(spec)
 
 
-def _dependency(written: Map, settings: Settings) -> dict[str, Any]:
+def _dependency(written: Map, around: Surroundings) -> dict[str, Any]:
+    written = known_fields(written, ("type", "referenceTrigger", "offset", "size"), around.report)
     upstream = written.section("referenceTrigger").get("referenceName")
     if not upstream and not str(written.get("type")).lower().startswith("self"):
         raise FindingError(
             written.place, "a dependency has no referenceTrigger. Name the trigger that it waits for."
         )
     return {
-        "dag_id": upstream and settings.dag_id(str(upstream)),
+        "dag_id": upstream and around.settings.dag_id(str(upstream)),
         "offset": written.get("offset"),
         "size": written.get("size"),
     }
 
 
 def _blob_events(fields: Map, around: Surroundings) -> JobTrigger:
-    around.report.unknown_keys(fields, _BLOB_FIELDS)
+    fields = known_fields(fields, _BLOB_FIELDS, around.report)
     begins, ends = (str(fields.get(name) or "") for name in _BLOB_FIELDS[:2])
     if not (begins or ends):
         raise FindingError(fields.place, "it has neither blobPathBeginsWith nor blobPathEndsWith. Add one.")
@@ -143,9 +162,9 @@ def _blob_events(fields: Map, around: Surroundings) -> JobTrigger:
         "ignore": (),
         "per_file": True,
     }
-    return JobTrigger(
-        validate(FileArrival, options, fields, {"ignore_empty": "ignoreEmptyBlobs"}), location=location
-    )
+    spec = validate(FileArrival, options, fields, _BLOB_NAMES)
+    report_doubts(spec, fields, around.report, _BLOB_NAMES)
+    return JobTrigger(spec, location=location)
 
 
 def _locate(fields: Map, location: str, around: Surroundings) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Checks a job, and decides everything that its DAG needs."""
 
+from airflow_lakeflow_triggers.jobs.bundle.batches import fitted
 from airflow_lakeflow_triggers.jobs.bundle.checks import check_graph, check_notifications, check_references
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
 from airflow_lakeflow_triggers.jobs.bundle.steps import plan_steps
@@ -56,6 +57,7 @@ def plan_job(draft: Draft) -> None:
     check_graph(job, node)
     references = check_references(job, draft)
     check_notifications(job, draft)
+    entry.triggers = [fitted(each, job, draft) for each in entry.triggers]
     steps = {} if whole else plan_steps(job, draft, references)
     if not report.blocked:
         entry.plan = Plan(

@@ -1,12 +1,11 @@
 """A job's ``schedule``, ``trigger``, ``triggers`` and ``continuous``, read into specs."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.jobs.bundle.checks import templates_in
+from airflow_lakeflow_triggers.jobs.bundle.batches import lists_changes
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
 from airflow_lakeflow_triggers.jobs.findings import FindingError
 from airflow_lakeflow_triggers.jobs.model import as_text
@@ -15,7 +14,6 @@ from airflow_lakeflow_triggers.jobs.reading.locations import locate_folder, loca
 from airflow_lakeflow_triggers.jobs.reading.report import validate
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
 from airflow_lakeflow_triggers.jobs.reading.triggers import from_cutover, report_doubts
-from airflow_lakeflow_triggers.jobs.references import find_references
 from airflow_lakeflow_triggers.specs.base import TriggerSpec, suggest
 from airflow_lakeflow_triggers.specs.clock import Continuous, Cron, Periodic, Recurrence
 from airflow_lakeflow_triggers.specs.files import FileArrival
@@ -38,7 +36,6 @@ _NAMES = {
 }
 _FIELDS = {written: field for field, written in _NAMES.items()}
 _BESIDE = ("pause_status", "overrides", "sql_condition")
-_LISTS_OF_CHANGES = (("job", "trigger", "changes"), ("job", "trigger", "model", "updates"))
 _UNSUPPORTED = {
     "job_completion": "job_completion is not supported yet. Give the other job a run_job_task for this one",
     "sql_condition": "sql_condition is not supported yet. Use a sql_change trigger, or a first task that checks",
@@ -123,17 +120,9 @@ def _build(kind: type[S], options: dict[str, Any], body: Map) -> S:
 def _data_options(kind: type[TriggerSpec], body: Map, draft: Draft) -> dict[str, Any]:
     """As in Lakeflow, a run takes any backlog, unless the job bounds it or asks for the list."""
     options = _options(kind, body, draft)
-    listed = _uses_of_changes(draft) > 0
-    return {"coalesce": not (listed or options.get("max_changes") or options.get("per_file")), **options}
-
-
-def _uses_of_changes(draft: Draft) -> int:
-    """Count the references to the list of a run's changes."""
-    uses = 0
-    for _, text in templates_in(draft.node):
-        with suppress(DefinitionError):  # A wrong reference is reported with the others.
-            uses += sum(names in _LISTS_OF_CHANGES for names in find_references(text))
-    return uses
+    listed = lists_changes(draft.node)
+    bounded = any(options.get(name) for name in ("max_changes", "max_characters", "per_file"))
+    return {"coalesce": not (listed or bounded), **options}
 
 
 def _schedule(body: Map, draft: Draft) -> TriggerSpec:

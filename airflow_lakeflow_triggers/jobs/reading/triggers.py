@@ -1,9 +1,11 @@
 """What holds for a trigger that is read from either product's files."""
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import TypeVar
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
+from airflow_lakeflow_triggers.jobs.findings import Finding
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
 from airflow_lakeflow_triggers.specs.base import TriggerSpec
@@ -33,7 +35,14 @@ def from_cutover(spec: S, cutover: datetime | None) -> S:
     return spec
 
 
-def report_doubts(spec: TriggerSpec, written: Map, report: Report) -> None:
-    """Warn of each option that is allowed, but that may keep the trigger from ever firing."""
+def report_doubts(
+    spec: TriggerSpec, written: Map, report: Report, names: Mapping[str, str] | None = None
+) -> None:
+    """
+    Warn of each option that is allowed, but that may keep the trigger from ever firing.
+
+    :param names: The file's name for each option that it calls something else.
+    """
     for doubt in spec.doubts:
-        report.note("warning", written.at(*doubt.keys), str(doubt))
+        keys = [(names or {}).get(str(key), key) for key in doubt.keys]
+        report.add(Finding("warning", written.at(*keys), str(doubt), field=tuple(keys)))

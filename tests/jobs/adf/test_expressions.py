@@ -33,6 +33,19 @@ W = "trigger().outputs.windowStartTime"
         ("@endsWith(triggerBody().fileName, '.csv')", True),
         ("@substring(concat('it''s', 12), 2, 3)", "'s1"),
         ("@length('abc')", 3),
+        ("@convertFromUtc('2018-01-01T08:00:00Z', 'Pacific Standard Time', 'D')", "Monday, January 1, 2018"),
+        (f"@formatDateTime({W}, 'g')", "7/4/2027 3:05 PM"),
+        ("@formatDateTime('03/15/2018 12:00:00', 'yyyy-MM-ddTHH:mm:ss')", "2018-03-15T12:00:00"),
+        ("@formatDateTime('03/04/2018', 'MMMM d', 'en-us')", "March 4"),
+        ("@ticks('2018-03-15T00:00:00Z')", 636566688000000000),
+        ("@div(sub(ticks('2018-03-15'), ticks('1970-01-01')), 10000000)", 1521072000),
+        ("@createArray(div(11, 5), div(-11, 5), div(11, 5.0), mod(3, 2), mod(-5, 2))", [2, -2, 2.2, 1, -1]),
+        ("""@json('{"a": [1, true]}').a""", [1, True]),
+        (
+            "@createArray(bool(1), bool(0), bool('False'), greater(10, 5), greater('apple', 'banana'))",
+            [True, False, False, True, False],
+        ),
+        ("@getPastTime(5, 'Day', 'yyyy-MM-dd')", "2027-06-29"),
         ("@{length('abc')}", "3"),
         ("@coalesce(triggerBody()?.none, if(true, '}', substring('', 5)))", "}"),
         ({"n": 4, "list": [{"type": "Expression", "value": "@trigger().name"}]}, {"n": 4, "list": ["t"]}),
@@ -70,3 +83,20 @@ def test_any_text_is_refused_or_has_one_value(text):
     with suppress(DefinitionError):
         check_binding(text, FIRING)
         assert bind(text, FIRING) == bind(text, FIRING)
+
+
+@pytest.mark.parametrize(
+    "binding",
+    [
+        "@concat('hunter2' 'hunter2')",
+        "@int('hunter2')",
+        "@substring('hunter2', 9)",
+        "@formatDateTime('hunter2')",
+        "@formatDateTime('15/03/2018')",
+        "@mul('hunter2', 2)",
+    ],
+)
+def test_wrong_expression_is_refused_without_its_texts(binding):
+    with pytest.raises(DefinitionError) as error:
+        check_binding(binding, FIRING)
+    assert "hunter2" not in str(error.value)

@@ -358,3 +358,43 @@ def test_pipeline_that_is_no_loaded_job_is_a_finding(read, name):
     [found] = findings(read({**MIXED, "lakeflow.yml": f'pipelines:\n  "{name}": {{job: claen}}'}))
     assert found.startswith("setting lakeflow.yml:2 ")
     assert found.endswith('"claen", which is not loaded. Did you mean "clean"?')
+
+
+OWN = {"type": "SelfDependencyTumblingWindowTriggerReference", "offset": "-01:00:00", "size": "0.00:00:00"}
+
+
+@pytest.mark.parametrize(
+    ("written", "kind", "field"),
+    [
+        (trigger("TumblingWindow", {**WINDOW, "dependsOn": [OWN]}), "invalid", "size"),
+        (trigger("Schedule", SCHEDULE, runtimeState="Stopped."), "invalid", "runtimeState"),
+        (trigger("Schedule", {"recurrence": {"frequency": "Day", "startTime": "2024-01-01T06:00:00Z", "timeZone": "Tokyo Standard Time"}}), "warning", "startTime"),
+        (trigger("Schedule", {"recurrence": {**SCHEDULE["recurrence"], "schedule": {"Hours": [25]}}}), "invalid", "hours"),
+        (trigger("TumblingWindow", {**WINDOW, "retryPolicy": {"cuont": 2}}), "warning", "cuont"),
+        (trigger("BlobEvents", {**BLOB, "blobPathEndsWith": "*.csv"}), "invalid", "blobPathEndsWith"),
+    ],
+)  # fmt: skip
+def test_finding_is_at_the_field_that_it_is_about(read, written, kind, field):
+    [found] = read({"trigger/t.json": written}, **SETTINGS).all_findings
+    line = found.place.file.read_text().splitlines()[found.place.line - 1]
+    assert (found.kind, f'"{field}"'.lower() in line.lower()) == (kind, True)
+    assert field in found.message
+
+
+def test_fields_may_have_any_letter_case(read):
+    fields = {name.title(): value for name, value in WINDOW.items()}
+    project = read({"trigger/t.json": trigger("TumblingWindow", fields, RuntimeState="stopped")}, **SETTINGS)
+    assert (
+        findings(project),
+        plans(project)["t"].paused,
+        plans(project)["t"].triggers[0].spec.max_concurrency,
+    ) == ([], True, 3)
+
+
+def test_schedule_and_storage_triggers_start_from_the_cutover(read):
+    written = {"trigger/s.json": trigger("Schedule", SCHEDULE), "trigger/b.json": trigger("BlobEvents", BLOB)}
+    found = plans(
+        read(written, **{**SETTINGS, "cutover": "2999-01-01"}, jobs={"b": {"cutover": "2027-01-01"}})
+    )
+    assert found["b"].triggers[0].spec.since == at("2027-01-01")
+    assert found["s"].triggers[0].spec.backfill_from == at("2999-01-01T00:00:01")

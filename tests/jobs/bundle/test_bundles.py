@@ -69,7 +69,7 @@ def test_lookup_matters_only_where_it_is_used(read):
     root = {"variables": {"w": {"lookup": {"warehouse": "main"}}}}
     written = bundle(root, tasks=[{**TASK, "existing_cluster_id": "${var.w}"}])
     assert findings(read(written)) == []
-    assert "looked up in a workspace" in findings(read(written, runner="databricks-tasks"), "setting")[0]
+    assert "looked up in a workspace" in str(findings(read(written, runner="databricks-tasks"), "setting"))
     project = read(bundle(root, parameters=[{"name": "p", "default": "${var.w}"}]), variables={"w": 5})
     assert plans(project)["job"].job.defaults == {"p": "5"}
 
@@ -218,7 +218,7 @@ def test_wrong_graph_is_invalid(read, tasks, message):
 
 def test_references_that_explode_or_circle_are_refused(read):
     variables = {
-        "v0": "x" * 99,
+        "v0": "x" * 9999,
         **{f"v{n}": f"${{var.v{n - 1}}}" * 30 for n in range(1, 9)},
         "loop": "${var.loop}",
     }

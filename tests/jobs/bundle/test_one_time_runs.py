@@ -1,5 +1,7 @@
 """What ``databricks-tasks`` submits, through the provider's real hook to a fake Databricks."""
 
+import json
+
 import pytest
 
 from airflow_lakeflow_triggers.jobs.loading import dag_of
@@ -195,3 +197,34 @@ def test_local_tasks_say_that_they_cannot_take_the_identity(read):
         bundle({"run_as": {"user_name": "x@b.c"}, "permissions": [{"level": "CAN_VIEW", "group_name": "g"}]})
     )
     assert [each.message.split()[0] for each in project.all_findings] == ["run_as", "permissions"]
+
+
+CHANGES = {"name": "files", "default": "{{job.trigger.changes}}"}
+
+
+@pytest.mark.parametrize("runner", ["databricks", "databricks-tasks"])
+@pytest.mark.parametrize("own", [{}, {"again": "{{job.parameters.files}}", "long": "x" * 3000}])
+def test_fullest_batch_fits_into_the_parameters_that_databricks_allows(read, runner, own):
+    task = {"task_key": "t", "notebook_task": {"notebook_path": "/nb", "base_parameters": own}}
+    written = bundle(tasks=[task], parameters=[CHANGES], trigger={"file_arrival": {"url": "/in"}})
+    limit = plans(read(written, runner=runner))["job"].triggers[0].spec.max_characters
+    change = {
+        "kind": "file",
+        "path": "/in/a",
+        "event": "created",
+        "size": 1,
+        "modified_at": "2027-01-01T00:00:00+00:00",
+    }
+    files = json.dumps([change] * (limit // len(json.dumps(change, separators=",:"))))
+    sent = json.dumps(
+        {
+            "files": files,
+            **{name: text.replace("{{job.parameters.files}}", files) for name, text in own.items()},
+        }
+    )
+    assert 8_000 < len(sent) <= 10_000
+
+
+def test_batch_for_local_tasks_is_not_cut_to_fit(read):
+    written = bundle(parameters=[CHANGES], trigger={"file_arrival": {"url": "/in"}})
+    assert plans(read(written))["job"].triggers[0].spec.max_characters is None
