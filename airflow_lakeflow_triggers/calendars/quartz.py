@@ -22,7 +22,7 @@ from airflow_lakeflow_triggers.calendars.quartz_days import (
     OneWeekday,
     Weekdays,
 )
-from airflow_lakeflow_triggers.calendars.zones import exists, wall_clock
+from airflow_lakeflow_triggers.calendars.zones import exists, last_skipped, wall_clock
 from airflow_lakeflow_triggers.errors import DefinitionError
 
 
@@ -64,9 +64,11 @@ class Quartz:
 
         As in Quartz, a time that the clocks skip does not fire, and one that they repeat fires the second time.
         """
-        for wall in self._walls_after(wall_clock(moment, zone)):
+        after = wall_clock(moment, zone)
+        while wall := next(self._walls_after(after), None):
             if exists(wall, zone):
                 return wall.replace(tzinfo=zone, fold=1).astimezone(UTC)
+            after = last_skipped(wall, zone)
         return None
 
     def first_skipped(self, moment: datetime, zone: tzinfo) -> datetime | None:

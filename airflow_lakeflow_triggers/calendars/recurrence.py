@@ -23,6 +23,7 @@ from airflow_lakeflow_triggers.calendars.zones import exists, wall_clock
 
 Frequency = Literal["second", "minute", "hour", "day", "week", "month", "year"]
 
+_DAY = timedelta(days=1)
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 _DAYS = {"day": 1, "week": 7}
 _MONTHS = {"month": 1, "year": 12}
@@ -78,6 +79,16 @@ class Rule:
         return wall_clock(self.start, self.zone)
 
     @cached_property
+    def _last_day(self) -> date:
+        """A day after which nothing fires, so that a rule that has expired is not searched for decades."""
+        last = date.max
+        if self.dates and all(year for year, _, _ in self.dates):
+            last = date(*max(self.dates))
+        if self.end and self.end.date() < last:
+            last = self.end.date() + _DAY  # The local date may be ahead.
+        return last
+
+    @cached_property
     def _times(self) -> TimesOfDay:
         origin = self._origin
         return TimesOfDay(
@@ -129,23 +140,25 @@ class Rule:
                 first, beyond = number + 1, number + 1 + size
             else:
                 first, beyond = _first_ordinal(number), _first_ordinal(number + size)
-            if searched * (beyond - first) > _YEARS_SEARCHED * 366:
+            if searched * (beyond - first) > _YEARS_SEARCHED * 366 or first > self._last_day.toordinal():
                 return
             yield map(date.fromordinal, range(first, beyond))
 
     def _passes(self, day: date) -> bool:
+        if self.months and day.month not in self.months:
+            return False
+        if self.dates and self.dates.isdisjoint((year, day.month, day.day) for year in (0, day.year)):
+            return False
         month_length, year_length = monthrange(day.year, day.month)[1], 365 + isleap(day.year)
         year_day = day.toordinal() - date(day.year, 1, 1).toordinal() + 1
         in_year = self.frequency == "year" and not self.months
         place, length = (year_day, year_length) if in_year else (day.day, month_length)
         nths = (0, (place + 6) // 7, (place - length - 1) // 7)
         return (
-            (not self.months or day.month in self.months)
-            and (not self.weeks or day.isocalendar().week in self.weeks)
+            (not self.weeks or day.isocalendar().week in self.weeks)
             and (not self.year_days or _counted_in(self.year_days, year_day, year_length))
             and (not self.month_days or _counted_in(self.month_days, day.day, month_length))
             and (not self.weekdays or any((day.weekday(), nth) in self.weekdays for nth in nths))
-            and (not self.dates or any((year, day.month, day.day) in self.dates for year in (0, day.year)))
             and self._matches_start(day)
         )
 
@@ -170,6 +183,8 @@ class Rule:
         period = zero + (moment - zero) // step * step
         for _ in range(_STEPS_SEARCHED):
             wall = wall_clock(period, self.zone)
+            if wall.date() > self._last_day:
+                break
             wait = self._wait(wall)
             if not wait and period + offsets[-1] > moment:
                 return next(period + each for each in offsets if period + each > moment)
@@ -180,8 +195,9 @@ class Rule:
         """Return zero if a period that begins at this time passes the filters, or else how long none can."""
         into_hour = timedelta(minutes=wall.minute, seconds=wall.second)
         if not self._passes(wall.date()):
-            # An hour short, in case the clocks go forward today.
-            return timedelta(hours=max(23 - wall.hour, 1)) - into_hour
+            days = next((ahead for ahead in range(1, 366) if self._passes(wall.date() + ahead * _DAY)), 366)
+            # Two hours short, in case the clocks go forward meanwhile.
+            return timedelta(hours=max(24 * days - 2 - wall.hour, 1)) - into_hour
         if self.hours and wall.hour not in self.hours:
             return timedelta(hours=1) - into_hour
         if self.minutes and self.frequency != "hour" and wall.minute not in self.minutes:

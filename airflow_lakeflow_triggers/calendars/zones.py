@@ -1,6 +1,7 @@
 """Time zones by the names that Java, Windows and the IANA database give them."""
 
 import re
+from bisect import bisect_left
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from difflib import get_close_matches
 from functools import cache
@@ -53,6 +54,14 @@ def find_zone(name: str) -> tzinfo:
 def exists(wall: datetime, zone: tzinfo) -> bool:
     """Return whether clocks in the zone ever show this time. They skip some when they go forward."""
     return wall_clock(wall.replace(tzinfo=zone).astimezone(UTC), zone) == wall
+
+
+def last_skipped(wall: datetime, zone: tzinfo) -> datetime:
+    """Given a time that clocks skip, return the last second that they skip with it."""
+    jump = wall.replace(tzinfo=zone).astimezone(UTC) - wall.replace(tzinfo=zone, fold=1).astimezone(UTC)
+    later = range(int(jump.total_seconds()) + 1)
+    shown = bisect_left(later, True, key=lambda seconds: exists(wall + timedelta(seconds=seconds), zone))
+    return wall + timedelta(seconds=shown - 1)
 
 
 def before_repeat(moment: datetime, zone: tzinfo) -> datetime:

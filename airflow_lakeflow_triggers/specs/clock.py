@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
 from hashlib import sha256
@@ -25,7 +26,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _OFFSET = re.compile(r"[T ][\d:.,]+([+-][\d:]+)$")
 
 
-def _zone_name(zone: Any) -> Any:
+def zone_name(zone: Any) -> Any:
+    """Return the name of a zone that is given as an object or by its name."""
     return (
         zone
         if isinstance(zone, str)
@@ -38,7 +40,7 @@ def _known_zone(name: str) -> str:
     return name
 
 
-Zone = Annotated[str, BeforeValidator(_zone_name), AfterValidator(_known_zone)]
+Zone = Annotated[str, BeforeValidator(zone_name), AfterValidator(_known_zone)]
 """A time zone, or its IANA, Windows or Java name."""
 
 
@@ -170,7 +172,7 @@ class Recurrence(ClockTrigger):
             return data
         start = data["start"]
         offset = found[1] if (found := _OFFSET.search(str(start).strip())) else "UTC"
-        name = _zone_name(data.get("timezone") or getattr(start, "tzinfo", None) or offset)
+        name = zone_name(data.get("timezone") or getattr(start, "tzinfo", None) or offset)
         times = {
             key: parse_time(data[key], find_zone(name), key) for key in ("start", "end") if data.get(key)
         }
@@ -180,7 +182,7 @@ class Recurrence(ClockTrigger):
     def _parse(self) -> Self:
         if self.start and self.end and self.end <= self.start:
             raise ValueError("end is not after start. Move it later.")
-        if self.rule.next_after(self.rule.start - timedelta(seconds=1)) is None and not self.rule.end:
+        if replace(self.rule, end=None).next_after(self.rule.start - timedelta(seconds=1)) is None:
             raise ValueError(
                 "it never fires. Check that its days exist, and that its filters fit its interval."
             )

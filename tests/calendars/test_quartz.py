@@ -3,8 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_lakeflow_triggers import Cron
+from airflow_lakeflow_triggers.calendars import quartz
 from airflow_lakeflow_triggers.calendars.quartz import parse_quartz
-from airflow_lakeflow_triggers.calendars.zones import find_zone
+from airflow_lakeflow_triggers.calendars.zones import exists, find_zone
 from airflow_lakeflow_triggers.errors import DefinitionError
 from tests.support import at, cases, times_after
 
@@ -89,3 +90,11 @@ def test_any_text_is_refused_or_moves_forward(fields):
     found = times_after(cron, at("2027-03-27"), 3)
     assert found == sorted(set(found))
     assert cron.describe()
+
+
+def test_hour_that_clocks_always_skip_is_not_searched_second_by_second(monkeypatch):
+    tried = []
+    monkeypatch.setattr(quartz, "exists", lambda wall, zone: tried.append(wall) or exists(wall, zone))
+    assert Cron("* * 2 ? 3 1#2", "America/New_York").next_after(at("2027-01-01")) is None
+    assert len(tried) == len(range(2027, 2200))
+    assert Cron("* * 2,3 ? 3 1#2", "America/New_York").next_after(at("2027-01-01")) == at("2027-03-14T07:00")

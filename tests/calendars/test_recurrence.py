@@ -167,3 +167,22 @@ def test_periodic_jobs_are_spread_and_keep_their_phase():
         firsts[0],
         firsts[0] + timedelta(hours=1),
     ]
+
+
+@pytest.mark.parametrize("frequency", ["SECONDLY", "HOURLY", "DAILY", "MONTHLY"])
+def test_expired_rule_is_not_searched_for_decades(frequency, monkeypatch):
+    recurrence = Recurrence(f"FREQ={frequency};BYDATE=20260601", "2026-01-01", timezone="Asia/Tokyo")
+    assert recurrence.next_after(at("2026-01-01")) == at("2026-05-31T15:00")
+    days_tried = []
+    monkeypatch.setattr(Rule, "_passes", lambda _, day: days_tried.append(day))
+    assert (recurrence.next_after(at("2027-01-01")), days_tried) == (None, [])
+
+
+def test_hourly_rule_finds_midnight_of_a_day_beyond_a_change_of_the_clocks():
+    recurrence = Recurrence("FREQ=HOURLY;BYDATE=0601", "2026-01-01", timezone="Europe/Berlin")
+    assert recurrence.next_after(at("2027-01-01")) == at("2027-05-31T22:00")
+
+
+def test_rule_that_never_fires_is_refused_whatever_its_end():
+    with pytest.raises(DefinitionError, match="never fires"):
+        Recurrence("FREQ=YEARLY;BYMONTH=FEB;BYMONTHDAY=30", "2026-01-01", end="2099-01-01")
