@@ -1,7 +1,7 @@
 """What all stored state shares: where it is kept, the names that find it, and a version."""
 
 from typing import Any, Literal, Protocol
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from pydantic import BaseModel, ConfigDict
 
@@ -36,6 +36,11 @@ class Stored(BaseModel):
 def asset_name(dag_id: str, *parts: str) -> str:
     """Name one of a DAG's assets."""
     return "/".join(map(quote, ("lakeflow", dag_id, *parts)))
+
+
+def dag_of_asset(name: str) -> str:
+    """Return the id of the DAG that an asset is named for."""
+    return unquote(name.removeprefix("lakeflow/").partition("/")[0])
 
 
 def windows_asset(dag_id: str) -> str:

@@ -117,7 +117,8 @@ class Metadata:
             table_names=list(tables) or None,
             confirm=False,
             skip_archive=True,
-            error_on_cleanup_failure=True,
+            # On MySQL, Airflow fails to clean its table of triggers.
+            error_on_cleanup_failure=settings.engine.dialect.name != "mysql",
         )
 
     def dag(self, dag_id):

@@ -38,6 +38,10 @@ class Window(NamedTuple):
     start: datetime
     end: datetime
 
+    def overlaps(self, other: "Window") -> bool:
+        """Return whether the two share any time."""
+        return self.start < other.end and other.start < self.end
+
     def __str__(self) -> str:
         return f"{self.start:%Y-%m-%dT%H:%M:%SZ} to {self.end:%Y-%m-%dT%H:%M:%SZ}"
 

@@ -18,7 +18,7 @@ def run(args: Namespace) -> None:
         runs = WindowRuns(session, args.dag_id)
         rows = [row for row in runs.between(*parse_range(args)) if row.state in wanted]
         if not args.dry_run:
-            runs.clear([row.run_id for row in rows if row.run_id])
+            runs.clear([row for row in rows if row.run_id])
             runs.create([row.window for row in rows if not row.run_id])
     if args.output:
         print_json(

@@ -18,11 +18,12 @@ def run(args: Namespace) -> None:
     with create_session() as session:
         found = overview(session, [args.dag_id] if args.dag_id else None)
     watchers, windows = found["watchers"], found["windows"]
-    if args.dag_id and not (watchers or windows):
+    everything = [each for kind in found.values() for each in kind]
+    if args.dag_id and not everything:
         raise DefinitionError(f'there is no DAG "{args.dag_id}" with a watcher or windows. Check the name.')
     if args.output:
         print_json(found)
-    elif not (watchers or windows):
+    elif not everything:
         print("No DAG has a watcher or windows yet.")
     else:
         if watchers:
@@ -36,9 +37,9 @@ def run(args: Namespace) -> None:
                 ((each["dag_id"], each["state"], tally(each["counts"])) for each in windows),
             )
             print()
-        if notes := [(each["dag_id"], each["reason"]) for each in watchers + windows if each["reason"]]:
+        if notes := [(each["dag_id"], each["reason"]) for each in everything if each["reason"]]:
             print_table(("DAG", "WHY"), notes)
-    if any(each["state"] in BROKEN for each in watchers + windows):
+    if any(each["state"] in BROKEN for each in everything):
         raise SystemExit(1)
 
 

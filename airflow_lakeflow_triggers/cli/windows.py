@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections import Counter
 from datetime import datetime
 from itertools import groupby
+from typing import Any
 
 from airflow.utils.session import create_session
 
@@ -27,16 +28,21 @@ def run(args: Namespace) -> None:
     """Show the windows. For people, neighbours in the same state share a line."""
     with create_session() as session:
         runs = WindowRuns(session, args.dag_id)
-        if problem := runs.problem:
-            raise DefinitionError(problem)
+        problem = runs.problem
         windows = list(map(runs.describe, runs.between(*parse_range(args))))
     if args.output:
-        print_json({"dag_id": args.dag_id, "windows": windows})
-        return
+        print_json({"dag_id": args.dag_id, "problem": problem, "windows": windows})
+    else:
+        _print_windows(runs.spec.describe(), windows)
+    if problem:
+        raise DefinitionError(problem)
+
+
+def _print_windows(title: str, windows: list[dict[str, Any]]) -> None:
     lines = []
     for (state, wait), group in groupby(windows, key=lambda each: (each["state"], describe_wait(each))):
         same = list(group)
         lines.append((same[0]["start"], same[-1]["end"], len(same), state, wait))
-    print(runs.spec.describe())
+    print(title)
     print_table(("FROM", "TO", "WINDOWS", "STATE", "WAITING FOR"), lines)
     print(tally(Counter(each["state"] for each in windows)))

@@ -10,7 +10,8 @@ from typing import Any
 
 from airflow.models.asset import AssetModel
 from airflow.models.asset_state_store import AssetStateStoreModel as Row
-from airflow.state import AssetScope, get_state_backend
+from airflow.state import AssetScope
+from airflow.state.metastore import MetastoreBackend
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
@@ -34,7 +35,7 @@ class SessionStore:
         return None if value is None else json.loads(value)
 
     def set(self, key: str, value: Any) -> None:
-        get_state_backend().set(
+        MetastoreBackend().set(
             AssetScope(asset_id=self._asset_id), key, json.dumps(value), session=self._session
         )
 

@@ -24,5 +24,9 @@ def private_asset(name: str, watcher: AssetWatcher | None = None) -> Asset:
             f"[state_store] backend is {backend}, but this trigger's state must change in the same transaction "
             f"as its runs. Set it to {_METASTORE}."
         )
-    uri = f"x-lakeflow://{quote(name.removeprefix('lakeflow/'))}"
-    return Asset(name=name, uri=uri, group="lakeflow", watchers=[watcher] if watcher else [])
+    return Asset(name=name, uri=asset_uri(name), group="lakeflow", watchers=[watcher] if watcher else [])
+
+
+def asset_uri(name: str) -> str:
+    """Return the URI of a private asset."""
+    return f"x-lakeflow://{quote(name.removeprefix('lakeflow/'))}"

@@ -7,21 +7,28 @@ session can.
 """
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
+from airflow.timetables.base import DagRunInfo
 from airflow.utils.state import DagRunState
 from airflow.utils.types import DagRunType
+from pydantic import BaseModel
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from airflow_lakeflow_triggers.calendars.zones import plain
+from airflow_lakeflow_triggers.internals.guard import guarded
+from airflow_lakeflow_triggers.internals.kept_state import kept_state
+from airflow_lakeflow_triggers.stored import asset_name
 
 UNFINISHED = (DagRunState.QUEUED, DagRunState.RUNNING)
 
 _PAGE = 500
+_REACHED_KEY = "reached"
 
 
 class PastRun(NamedTuple):
@@ -32,6 +39,12 @@ class PastRun(NamedTuple):
     state: str
     created_at: datetime
     finished_at: datetime | None
+    was_cleared: bool
+
+
+class _Reached(BaseModel):
+    version: Literal[1] = 1
+    time: datetime | None = None
 
 
 class History:
@@ -46,27 +59,47 @@ class History:
         )
 
     @classmethod
-    def of(cls, run: Any) -> "History | None":
-        """Return the history behind a run, if the run came from the database."""
-        session = Session.object_session(run) if isinstance(run, DagRun) else None
-        return cls(session, run.dag_id) if session else None
+    def of(cls, row: Any) -> "History | None":
+        """Return the history behind a run or a DAG, if that came from the database."""
+        session = Session.object_session(row) if isinstance(row, DagRun | DagModel) else None
+        return cls(session, row.dag_id) if session else None
+
+    def guarded(self, purpose: str) -> AbstractContextManager[None]:
+        """Return the guard for a block that works on this DAG."""
+        return guarded(self.session, self.dag_id, purpose)
 
     def latest(self, limit: int = 1) -> list[PastRun]:
         """Return the newest scheduled runs, newest first."""
         query = select(
-            DagRun.logical_date, DagRun.data_interval_end, DagRun.state, DagRun.created_at, DagRun.end_date
+            DagRun.logical_date,
+            DagRun.data_interval_end,
+            DagRun.state,
+            DagRun.created_at,
+            DagRun.end_date,
+            DagRun.clear_number,
         ).where(*self._scheduled, DagRun.logical_date.is_not(None))
         rows = self.session.execute(query.order_by(DagRun.logical_date.desc()).limit(limit))
         return [
-            PastRun(plain(start), plain(end or start), state, created or start, ended)
-            for start, end, state, created, ended in rows
+            PastRun(plain(start), plain(end or start), state, created or start, ended, clears > 0)
+            for start, end, state, created, ended, clears in rows
             if start
         ]
 
-    def has_scheduled(self, date: datetime) -> bool:
-        """Return whether a scheduled run has this logical date, and a data interval."""
-        query = select(DagRun.data_interval_end).where(*self._scheduled, DagRun.logical_date == date)
-        return self.session.scalar(query) is not None
+    def last_caught_up(self) -> datetime | None:
+        """
+        Return the latest time that has had a scheduled run, even one that has been deleted.
+
+        Cleaning the database keeps only the run that started last, which may be a backfill, or an old run that
+        was cleared. A run that was never cleared started in its turn, and so is believed.
+        """
+        store = kept_state(self.session, asset_name(self.dag_id, "clock"))
+        stored = _Reached.model_validate(store.get(_REACHED_KEY) or {}).time
+        newest = next(iter(self.latest()), None)
+        if newest is None or (stored and newest.was_cleared and newest.end < stored):
+            return stored
+        if newest.end != stored:
+            store.set(_REACHED_KEY, _Reached(time=newest.end).model_dump(mode="json"))
+        return newest.end
 
     def count_unfinished(self) -> int:
         """Count the scheduled runs that are queued or running."""
@@ -75,15 +108,13 @@ class History:
 
     def first_free(self, dates: Iterator[datetime]) -> datetime | None:
         """Return the first of some ascending logical dates that has no run of any type."""
-        taken: list[datetime] | None = None
+        taken: set[datetime | None] = set()
         for date in dates:
-            if taken is None or (len(taken) == _PAGE and date > taken[-1]):
+            if date not in taken:
                 query = select(DagRun.logical_date).where(
                     DagRun.dag_id == self.dag_id, DagRun.logical_date >= date
                 )
-                taken = list(
-                    filter(None, self.session.scalars(query.order_by(DagRun.logical_date).limit(_PAGE)))
-                )
+                taken = set(self.session.scalars(query.order_by(DagRun.logical_date).limit(_PAGE)))
             if date not in taken:
                 return date
         return None
@@ -93,3 +124,10 @@ class History:
         query = select(DagModel.next_dagrun).where(DagModel.dag_id == self.dag_id, ~DagModel.is_paused)
         date = self.session.scalar(query)
         return date and plain(date)
+
+    def replan(self, run: DagRunInfo | None) -> None:
+        """Replace the run that the scheduler will create next. After ``None`` it asks again at the next parse."""
+        dag = self.session.get_one(DagModel, self.dag_id)
+        dag.next_dagrun = run.logical_date if run else None
+        dag.next_dagrun_data_interval = run.data_interval if run else None
+        dag.next_dagrun_create_after = run.run_after if run else None

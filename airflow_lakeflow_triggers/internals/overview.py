@@ -27,7 +27,8 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
-from airflow_lakeflow_triggers.internals.window_overview import window_dags
+from airflow_lakeflow_triggers.internals.faults import scheduling_faults
+from airflow_lakeflow_triggers.internals.window_overview import clock_dags, window_dags
 from airflow_lakeflow_triggers.watching.health import HEALTH_KEY, Health
 
 BROKEN = ("failing", "stopped")
@@ -41,7 +42,12 @@ _FIRINGS = 3
 def overview(session: Session, dag_ids: Collection[str] | None = None) -> dict[str, list[dict[str, Any]]]:
     """Return the watchers and the window DAGs as plain JSON, the broken first. ``dag_ids`` limits them."""
     shown = partial(_is_shown, dag_ids=dag_ids)
-    found = {"watchers": _watchers(session, dag_ids), "windows": window_dags(session, shown)}
+    faults = scheduling_faults(session)
+    found = {
+        "watchers": _watchers(session, dag_ids),
+        "windows": window_dags(session, shown, faults),
+        "schedules": clock_dags(session, shown, faults),
+    }
     return {
         name: sorted(each, key=lambda one: (_ORDER.index(one["state"]), one["dag_id"]))
         for name, each in found.items()

@@ -7,23 +7,34 @@ transaction, and a later window would then pass its gate on an earlier one's old
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from functools import cache, partial
+from datetime import datetime
+from functools import cache, cached_property, partial
 from typing import Any
 
+from airflow.models.dag_version import DagVersion
 from airflow.models.dagrun import DagRun
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.taskinstance import TaskInstance, clear_task_instances
-from airflow.utils.state import DagRunState
+from airflow.serialization.definitions.dag import SerializedDAG
+from airflow.utils.state import DagRunState, TaskInstanceState
 from airflow.utils.types import DagRunTriggeredByType, DagRunType
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from airflow_lakeflow_triggers.calendars.spans import Window
-from airflow_lakeflow_triggers.calendars.zones import plain, utc_now
-from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.internals.windows import find_resize, read_definition, waiting_gates
+from airflow_lakeflow_triggers.calendars.zones import utc_now
+from airflow_lakeflow_triggers.errors import DefinitionError, LakeflowError
+from airflow_lakeflow_triggers.internals.window_definitions import (
+    check_definitions,
+    find_halt,
+    read_definition,
+    read_progress,
+)
+from airflow_lakeflow_triggers.internals.window_record import RecordKeeper
+from airflow_lakeflow_triggers.internals.window_slots import gates
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
+from airflow_lakeflow_triggers.windows.published import HALTS
+from airflow_lakeflow_triggers.windows.record import Outcome
 
 MOST_WINDOWS = 500_000
 
@@ -33,8 +44,8 @@ class Row:
     """
     One window.
 
-    :param state: Its run's state; ``waiting`` at its gate; ``pending`` if the scheduler has yet to reach it;
-        or ``gap`` if the scheduler has passed it and it has no run.
+    :param state: Its run's state, even if that is deleted; ``waiting`` at its gate; ``pending`` if the
+        scheduler has yet to reach it; or ``gap`` if the scheduler has passed it and it has not run.
     """
 
     window: Window
@@ -60,12 +71,15 @@ class WindowRuns:
         self.dag_id = dag_id
         self.spec: TumblingWindow = definition.window
         self._session = session
+        self._record = RecordKeeper(session, dag_id, self.spec.grid).current()
+        self._progress = read_progress(session, dag_id, self.spec, self._record)
         self._upstreams = cache(partial(WindowRuns, session))
 
     @property
     def problem(self) -> str | None:
         """Why the scheduler creates no more of its windows."""
-        return find_resize(self._session, self.dag_id, self.spec)
+        definitions = check_definitions(self._session, self.dag_id, self.spec).values()
+        return next((each.problem for each in definitions if each.problem), None)
 
     def between(self, start: datetime | None, end: datetime | None) -> list[Row]:
         """Return the due windows that overlap a range, oldest first."""
@@ -81,64 +95,78 @@ class WindowRuns:
             )
         if not (windows := list(map(self.spec.grid.window, indexes))):
             return []
-        waiting = set(self._session.scalars(select(TaskInstance.run_id).where(*waiting_gates(self.dag_id))))
+        at_gates = select(TaskInstance.run_id).where(gates(self.dag_id, TaskInstanceState.DEFERRED))
+        waiting = set(self._session.scalars(at_gates))
         query = select(DagRun.logical_date, DagRun.state, DagRun.run_id).where(
             DagRun.dag_id == self.dag_id, DagRun.logical_date.between(windows[0].start, windows[-1].start)
         )
         runs = {
-            date: ("waiting" if run in waiting else str(state), run)
-            for date, state, run in self._session.execute(query)
+            date: ("waiting" if state == DagRunState.RUNNING and run_id in waiting else str(state), run_id)
+            for date, state, run_id in self._session.execute(query)
         }
-        reached = self._bound(func.max, DagRun.run_type == DagRunType.SCHEDULED)
-        return [
-            Row(
-                window,
-                *runs.get(window.start, ("gap" if reached and window.start < reached else "pending", None)),
-            )
-            for window in windows
-        ]
+        rows = []
+        for window in windows:
+            state, run_id = runs.get(window.start, (None, None))
+            if state is None or (state == "success" and self._record.is_partly_done(window)):
+                state = self._recorded_state(window)
+            rows.append(Row(window, state, run_id))
+        return rows
+
+    def _recorded_state(self, window: Window) -> str:
+        if self._record.has_succeeded(window):
+            return "success"
+        if Outcome.FAILED in self._record.outcomes(window):
+            return "failed"
+        reached = self._record.reached
+        return "gap" if reached and window.start < reached else "pending"
 
     def on_record(self) -> range:
-        """Return the numbers of the windows from the oldest that has a run to the newest. Older ones may be cleaned."""
-        oldest, newest = self._bound(func.min), self._bound(func.max)
-        if oldest is None or newest is None:
-            return range(self.spec.grid.first, self.spec.grid.first)
-        return self.spec.grid.overlapping(Window(oldest, newest + timedelta.resolution))
-
-    def _bound(self, extreme: Any, *conditions: Any) -> datetime | None:
-        date = self._session.scalar(
-            select(extreme(DagRun.logical_date)).where(DagRun.dag_id == self.dag_id, *conditions)
-        )
-        return date and plain(date)
+        """Return the numbers of the windows from the oldest that has had a run to the newest."""
+        grid, stretches = self.spec.grid, self._record.stretches
+        if not stretches:
+            return range(grid.first, grid.first)
+        return grid.overlapping(Window(stretches[0].start, stretches[-1].end))
 
     def describe(self, row: Row) -> dict[str, Any]:
         """Return a window as plain JSON, with the oldest unfinished window of each thing that it waits for."""
-        blockers: list[dict[str, Any]] = []
-        for need in self.spec.depends_on if row.state == "waiting" else ():
-            try:
-                upstream = self._upstreams(need.dag_id) if need.dag_id else self
-                needed = upstream.rows(upstream.spec.grid.overlapping(need.range_for(row.window)))
-            except DefinitionError as error:
-                blockers.append({"dag_id": need.dag_id, "start": None, "end": None, "state": str(error)})
-                continue
-            blockers += [
-                {"dag_id": upstream.dag_id, **each.to_json()} for each in needed if each.state != "success"
-            ][:1]
-        return {**row.to_json(), "run_id": row.run_id, "blockers": blockers}
+        needs = self.spec.needs(row.window) if row.state == "waiting" else []
+        blockers = [self._describe_blocker(dag_id, needed) for dag_id, needed in needs]
+        return {**row.to_json(), "run_id": row.run_id, "blockers": list(filter(None, blockers))}
 
-    def clear(self, run_ids: Sequence[str]) -> None:
-        """Queue runs again, with the DAG's latest definition."""
-        for run_id in run_ids:
-            run = self._session.scalars(select(DagRun).filter_by(dag_id=self.dag_id, run_id=run_id)).one()
+    def _describe_blocker(self, dag_id: str | None, needed: Window) -> dict[str, Any] | None:
+        try:
+            upstream = self._upstreams(dag_id) if dag_id else self
+        except LakeflowError as error:
+            return {"dag_id": dag_id, "start": None, "end": None, "state": "unknown", "reason": str(error)}
+        blocker = upstream._progress.blocker(needed)
+        if blocker is None:
+            return None
+        [row] = upstream.rows(upstream.spec.grid.overlapping(blocker.window))
+        described = {"dag_id": upstream.dag_id, **row.to_json()}
+        halt = find_halt(self._session, dag_id) if dag_id else None
+        return {**described, "reason": f"that DAG {HALTS[halt]}"} if halt else described
+
+    def clear(self, rows: Sequence[Row]) -> None:
+        """Queue the runs of windows again, with the DAG's latest definition."""
+        for row in rows:
+            query = select(DagRun).filter_by(dag_id=self.dag_id, run_id=row.run_id)
+            run = self._session.scalars(query).one()
+            run.data_interval_start, run.data_interval_end = row.window  # Windows may have had another size.
+            run.dag = self._dag
+            restore_tasks(self._session, run)
             tasks = run.get_task_instances(session=self._session)
             clear_task_instances(list(tasks), self._session, run_on_latest_version=True)
 
-    def create(self, windows: Sequence[Window]) -> None:
-        """Queue runs for windows that have none."""
+    @cached_property
+    def _dag(self) -> SerializedDAG:
         dag = SerializedDagModel.get_dag(self.dag_id, session=self._session)
         assert dag is not None
+        return dag
+
+    def create(self, windows: Sequence[Window]) -> None:
+        """Queue runs for windows that have none."""
         for window in windows:
-            dag.create_dagrun(
+            self._dag.create_dagrun(
                 run_id=f"rerun__{window.start.isoformat()}",
                 logical_date=window.start,
                 data_interval=window,
@@ -148,3 +176,12 @@ class WindowRuns:
                 state=DagRunState.QUEUED,
                 session=self._session,
             )
+
+
+def restore_tasks(session: Session, run: DagRun) -> bool:
+    """Give a run back the tasks that cleaning the database has deleted from it. Return whether there were any."""
+    before = len(run.get_task_instances(session=session))
+    version = DagVersion.get_latest_version(run.dag_id, session=session)
+    assert version is not None
+    run.verify_integrity(session=session, dag_version_id=version.id)
+    return len(run.get_task_instances(session=session)) > before

@@ -7,7 +7,7 @@ A reference outside the known namespaces stays as it is. A wrong name inside one
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from operator import attrgetter
 from typing import Any
@@ -32,7 +32,7 @@ TIME_PARTS: dict[str, Callable[[datetime], object]] = {
     "iso_weekday": datetime.isoweekday,
     "is_weekday": lambda at: at.weekday() < 5,
     **{part: attrgetter(part) for part in ("year", "month", "day", "hour", "minute", "second")},
-    "timestamp_ms": lambda at: (at - at.fromtimestamp(0, at.tzinfo)) // timedelta(milliseconds=1),
+    "timestamp_ms": lambda at: (at - at.fromtimestamp(0, UTC)) // timedelta(milliseconds=1),
 }
 
 DEPRECATED: dict[Names, Names] = {

@@ -15,7 +15,9 @@ from airflow_lakeflow_triggers.sensors.base import DeferrableSensor
 from airflow_lakeflow_triggers.specs.durations import SpanLike
 from airflow_lakeflow_triggers.specs.windows import WindowDependency
 from airflow_lakeflow_triggers.stored import windows_asset
-from airflow_lakeflow_triggers.triggers.window import TumblingWindowTrigger, find_blocker, read_upstream
+from airflow_lakeflow_triggers.timetables.tumbling import TumblingWindowTimetable
+from airflow_lakeflow_triggers.triggers.upstreams import read_upstream
+from airflow_lakeflow_triggers.triggers.window import TumblingWindowTrigger
 
 
 class TumblingWindowSensor(DeferrableSensor):
@@ -43,7 +45,11 @@ class TumblingWindowSensor(DeferrableSensor):
     def _needed(self, context: Context) -> Window:
         run = context["dag_run"]
         start, end = run.data_interval_start or run.run_after, run.data_interval_end or run.run_after
-        needed = self._dependency.range_for(Window(plain(start), plain(end)))
+        interval, timetable = Window(plain(start), plain(end)), context["dag"].timetable
+        if isinstance(timetable, TumblingWindowTimetable) and timetable.spec.grid.follows_clock:
+            needed = timetable.spec.range_for(self._dependency, interval)
+        else:
+            needed = self._dependency.range_for(interval)
         if needed.start >= needed.end:
             raise AirflowFailException(
                 'This run covers no stretch of time. Give the sensor a range, like offset="-1 day", size="1 day".'
@@ -61,8 +67,8 @@ class TumblingWindowSensor(DeferrableSensor):
         if upstream is None:
             self.log.info('"%s" has not run as a window DAG yet.', self.external_dag_id)
             return PokeReturnValue(False)
-        if blocker := find_blocker(self.external_dag_id, upstream, needed):
-            self.log.info("Waiting for %s.", blocker)
+        if blocker := upstream.progress.blocker(needed):
+            self.log.info("Waiting for %s, which %s.", blocker, upstream.explain(blocker.window))
         return PokeReturnValue(blocker is None)
 
     def wake_up_trigger(self, context: Context) -> TumblingWindowTrigger:

@@ -1,7 +1,8 @@
 """Specs for tumbling windows and what they depend on."""
 
 from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta, timezone
+from dataclasses import replace
+from datetime import MAXYEAR, datetime, timedelta, tzinfo
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Self
@@ -10,6 +11,8 @@ from pydantic import Field, TypeAdapter, field_validator, model_validator
 
 from airflow_lakeflow_triggers.calendars import words
 from airflow_lakeflow_triggers.calendars.spans import Months, Span, Window, describe_span, shift
+from airflow_lakeflow_triggers.calendars.zones import FIRST_YEAR, exists, find_zone, wall_clock
+from airflow_lakeflow_triggers.errors import FieldError
 from airflow_lakeflow_triggers.specs.base import (
     Instant,
     InstantLike,
@@ -18,6 +21,7 @@ from airflow_lakeflow_triggers.specs.base import (
     Spec,
     TriggerSpec,
 )
+from airflow_lakeflow_triggers.specs.clock import Zone, zone_name
 from airflow_lakeflow_triggers.specs.durations import Duration, DurationLike, Interval, Offset, Size, SpanLike
 from airflow_lakeflow_triggers.specs.options import Option, option
 from airflow_lakeflow_triggers.windows.grid import Grid
@@ -81,6 +85,7 @@ class TumblingWindow(TriggerSpec):
     :param retries: The default for each task's ``retries``.
     :param retry_delay: The default for each task's ``retry_delay``, where there are retries.
     :param cutover: Windows that end by this were run by another system: they count as done, and do not run.
+    :param timezone: Windows of a day or more follow this zone's clock, and a time without a zone is in it.
     """
 
     start: Option[Instant, InstantLike] = option(kw_only=False)
@@ -95,6 +100,7 @@ class TumblingWindow(TriggerSpec):
     retries: int = Field(default=0, ge=0)
     retry_delay: Option[Duration, DurationLike] = option(default=timedelta(seconds=30))
     cutover: Option[Instant | None, InstantLike | None] = option(default=None)
+    timezone: Option[Zone | None, str | tzinfo | None] = option(default=None)
 
     @field_validator("size")
     @classmethod
@@ -103,21 +109,29 @@ class TumblingWindow(TriggerSpec):
             raise ValueError("a window is at least one second long.")
         return size
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_times_in_zone(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.get("timezone") is None:
+            return data
+        data = dict(data)
+        for name in ("start", "end", "cutover"):
+            try:
+                time, zone = _DATETIME.validate_python(data.get(name)), find_zone(zone_name(data["timezone"]))
+            except ValueError:
+                continue  # That field's own check says what is wrong.
+            if time.tzinfo is None:
+                data[name] = time.replace(tzinfo=zone)
+                if name == "start" and FIRST_YEAR <= time.year < MAXYEAR and not exists(time, zone):
+                    raise FieldError(f"clocks in {zone} skip the start, {time}. Begin on another day.", name)
+        return data
+
     @model_validator(mode="wrap")
     @classmethod
-    def _refuse_drift(cls, data: Any, build: Callable[[Any], Self]) -> Self:
+    def _check_zone_of_start(cls, data: Any, build: Callable[[Any], Self]) -> Self:
         spec = build(data)
-        is_monthly = isinstance(data, dict) and isinstance(spec.size, Months)
-        # A stored start is in UTC, so the scheduler skips this.
-        if is_monthly and (offset := _DATETIME.validate_python(data["start"]).utcoffset()):
-            written = spec.start.astimezone(timezone(offset))
-            for index in range(_SAMPLE):
-                local = shift(written, spec.size, index)
-                if (found := spec.grid.window(index).start) != local:
-                    raise ValueError(
-                        f"months are counted in UTC, so a window would start at {found:%Y-%m-%dT%H:%MZ}, and not on "
-                        f"{local:%Y-%m-%d}. Write the start in UTC."
-                    )
+        if isinstance(data, dict) and spec.timezone is None:
+            _refuse_drift(spec.grid, _DATETIME.validate_python(data["start"]))
         return spec
 
     @model_validator(mode="after")
@@ -126,7 +140,8 @@ class TumblingWindow(TriggerSpec):
             raise ValueError(f"end is before the first window ({self.grid.window(0)}) closes. Move it later.")
         for dependency in self.depends_on:
             for window in map(self.grid.window, range(_SAMPLE) if dependency.dag_id is None else ()):
-                if (needed := dependency.range_for(window)).end > window.start:
+                needed = self.range_for(dependency, window)
+                if needed.end > window.start:
                     raise ValueError(
                         f"the window {window} would wait for {needed}, and so for itself. "
                         "Give a negative offset that is at least as long as the size."
@@ -136,7 +151,7 @@ class TumblingWindow(TriggerSpec):
     @cached_property
     def grid(self) -> Grid:
         """The windows."""
-        return Grid(self.start, self.size, self.end, self.cutover)
+        return Grid(self.start, self.size, self.end, self.cutover, find_zone(self.timezone or "UTC"))
 
     @property
     def upstream_ids(self) -> list[str]:
@@ -147,6 +162,18 @@ class TumblingWindow(TriggerSpec):
     def is_self_dependent(self) -> bool:
         """Whether a window waits for earlier ones of its own DAG."""
         return any(each.dag_id is None for each in self.depends_on)
+
+    def needs(self, window: Window) -> list[tuple[str | None, Window]]:
+        """Return each range that must have succeeded before a window runs, with its DAG or ``None`` for this one."""
+        return [(each.dag_id, self.range_for(each, window)) for each in self.depends_on]
+
+    def range_for(self, dependency: WindowDependency, window: Window) -> Window:
+        """Return the time that one of these windows waits for, with offset and size measured on their clock."""
+        if dependency.dag_id is None and dependency.offset is None and dependency.size is None:
+            return dependency.range_for(window)
+        return self.grid.from_clock(
+            dependency.range_for(self.grid.on_clock(self.grid.index_at(window.start)))
+        )
 
     def due_at(self, window: Window) -> datetime:
         """Return when a window may start."""
@@ -163,15 +190,39 @@ class TumblingWindow(TriggerSpec):
         window = self.grid.window(index)
         return window if window.start == logical_date else self.grid.window(index - 1)
 
-    def describe(self) -> str:
-        parts = [f"Windows of {describe_span(self.size)} from {self.start:%Y-%m-%d %H:%M:%S} UTC"]
+    def describe(self, relation: str = "waiting for") -> str:
+        """Say when runs start. ``relation`` leads into the dependencies."""
+        start = wall_clock(self.start, self.grid.zone)
+        parts = [
+            f"Windows of {describe_span(self.size)} from {start:%Y-%m-%d %H:%M:%S} {self.timezone or 'UTC'}"
+        ]
         if self.end:
-            parts.append(f"until {self.end:%Y-%m-%d %H:%M:%S}")
+            # The calendar's last hours have no local time east of Greenwich.
+            end = wall_clock(self.end, self.grid.zone) if self.end.year < MAXYEAR else self.end
+            parts.append(f"until {end:%Y-%m-%d %H:%M:%S}")
         if self.delay:
             parts.append(f"{words.duration(self.delay)} after each closes")
         if self.depends_on:
-            parts.append(f"waiting for {words.listing(each.describe() for each in self.depends_on)}")
+            parts.append(f"{relation} {words.listing(each.describe() for each in self.depends_on)}")
         return ", ".join(parts)
+
+
+def _refuse_drift(grid: Grid, start: datetime) -> None:
+    """Refuse a start in a zone whose clock the windows would leave, as they are counted in UTC."""
+    if start.tzinfo is None or start.tzname() == "UTC":
+        return  # As every stored start is, so the scheduler does none of this.
+    local = replace(grid, zone=start.tzinfo)
+    for month in range(_SAMPLE) if local.follows_clock else ():
+        index = grid.index_at(shift(grid.start, Months(month)))
+        found, meant = grid.window(index).end, local.window(index).end
+        if found != meant and not (grid.end and found > grid.end):
+            shown = [f"{wall_clock(each, local.zone):%Y-%m-%d %H:%M}" for each in (found, meant)]
+            raise FieldError(
+                f"windows are counted in UTC, so one would end at {shown[0]} local time, and not at {shown[1]}. "
+                f'To follow the local clock, add timezone="{zone_name(local.zone)}". To keep to UTC, write the '
+                f'start as "{grid.start:%Y-%m-%dT%H:%M:%SZ}".',
+                "start",
+            )
 
 
 def find_cycle(dag_id: str, upstreams_of: Callable[[str], Iterable[str]]) -> str | None:

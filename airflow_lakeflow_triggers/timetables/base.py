@@ -8,11 +8,12 @@ from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, T
 
 from airflow_lakeflow_triggers.calendars.zones import plain
 from airflow_lakeflow_triggers.errors import DefinitionError
+from airflow_lakeflow_triggers.internals.database import storable_times
 
 if TYPE_CHECKING:
     from airflow.models.dagrun import DagRun
 
-    from airflow_lakeflow_triggers.internals.history import History
+    from airflow_lakeflow_triggers.internals.history import History, PastRun
 
 VERSION = 1
 
@@ -40,13 +41,13 @@ def run_info(start: datetime, end: datetime, run_after: datetime) -> DagRunInfo:
     return DagRunInfo(pendulum.instance(run_after), interval(start, end))
 
 
-def ask_again(existing: tuple[datetime, datetime], at: datetime) -> DagRunInfo:
+def ask_again(existing: "PastRun", at: datetime) -> DagRunInfo:
     """
     Return an answer that starts no run, and has the scheduler ask again at a given time.
 
     After ``None`` it would ask only at the next parse. Offered a run that exists, it skips it and asks anew.
     """
-    return run_info(*existing, at)
+    return run_info(existing.start, existing.end, at)
 
 
 class Question(NamedTuple):
@@ -70,7 +71,12 @@ class _InfoWithHistory(DagRunInfo):
 
 
 class HistoryTimetable(Timetable):
-    """A timetable that decides from the DAG's scheduled runs, and is not misled by a backfill ahead of them."""
+    """
+    A timetable that decides from the DAG's scheduled runs, and is not misled by a backfill ahead of them.
+
+    A fault in its answer leaves that DAG with no next run until it is next parsed. With a history, the guard
+    sees to that. Without one there is nothing to undo, and Airflow logs the fault.
+    """
 
     def answer(self, question: Question) -> DagRunInfo | None:
         """Return the next run."""
@@ -82,24 +88,38 @@ class HistoryTimetable(Timetable):
     def run_info_from_dag_run(self, *, dag_run: "DagRun") -> DagRunInfo:
         from airflow_lakeflow_triggers.internals.history import History
 
-        info = _InfoWithHistory(*super().run_info_from_dag_run(dag_run=dag_run))
+        # Airflow calls this unguarded, and its own version raises for a run that has no data interval.
+        start = dag_run.data_interval_start or dag_run.logical_date or dag_run.run_after
+        info = _InfoWithHistory(*run_info(start, dag_run.data_interval_end or start, dag_run.run_after))
         info.history = History.of(dag_run)
         return info
 
     def next_dagrun_info_v2(
         self, *, last_dagrun_info: DagRunInfo | None, restriction: TimeRestriction
     ) -> DagRunInfo | None:
+        earliest, latest = (each and plain(each) for each in (restriction.earliest, restriction.latest))
         history: History | None = getattr(last_dagrun_info, "history", None)
-        if history:
-            last = next(((run.start, run.end) for run in history.latest()), None)
-        else:
+        if history is None:
             given = last_dagrun_info.data_interval if last_dagrun_info else None
             last = (plain(given.start), plain(given.end)) if given else None
-        earliest, latest = (each and plain(each) for each in (restriction.earliest, restriction.latest))
-        return self.answer(Question(last, earliest, latest, restriction.catchup, history))
+            return _storable(self.answer(Question(last, earliest, latest, restriction.catchup, None)))
+        with history.guarded("plan its next run"):
+            last = next(((run.start, run.end) for run in history.latest()), None)
+            return _storable(self.answer(Question(last, earliest, latest, restriction.catchup, history)))
+        return None
 
     def next_dagrun_info(
         self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
     ) -> DagRunInfo | None:
         last = DagRunInfo.interval(*last_automated_data_interval) if last_automated_data_interval else None
         return self.next_dagrun_info_v2(last_dagrun_info=last, restriction=restriction)
+
+
+def _storable(run: DagRunInfo | None) -> DagRunInfo | None:
+    """Hold back a run that is too far ahead for the database. It is asked for again at each parse."""
+    first, last = storable_times()
+    if run and run.logical_date and run.logical_date < first:
+        raise DefinitionError(
+            f"Airflow's database holds no time before {first:%Y-%m-%d %H:%M:%S}. Start later."
+        )
+    return None if run and run.run_after > last else run

@@ -57,7 +57,11 @@ class ClockTimetable(base.HistoryTimetable):
         return timetable
 
     def answer(self, question: base.Question) -> DagRunInfo | None:
-        times = [time for clock in self.clocks if (time := _next_time(clock, question))]
+        catches_up = question.catchup or any(clock.backfill_from for clock in self.clocks)
+        if question.history and catches_up:
+            reached = question.history.last_caught_up()
+            question = question._replace(last=(reached, reached) if reached else None)
+        times = list(filter(None, (_next_time(clock, question) for clock in self.clocks)))
         if not times or (question.latest and min(times) > question.latest):
             return None
         return base.run_info(min(times), min(times), min(times))

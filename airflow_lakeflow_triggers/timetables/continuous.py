@@ -40,7 +40,7 @@ class ContinuousTimetable(base.HistoryTimetable):
         runs = question.history.latest(_FAILURES_COUNTED) if question.history else []
         if runs and runs[0].state not in ("success", "failed"):
             # The scheduler asks nothing while the DAG is at max_active_runs, so this means "once it ends".
-            return base.ask_again(runs[0][:2], start + timedelta(seconds=1))
+            return base.ask_again(runs[0], start + timedelta(seconds=1))
         if failures := list(takewhile(lambda run: run.state == "failed", runs)):
             wait = back_off(self.spec.first_back_off, len(failures) - 1, self.spec.max_back_off)
             start = max(start, (failures[0].finished_at or start) + wait)

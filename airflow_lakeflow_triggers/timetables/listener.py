@@ -1,9 +1,10 @@
-"""Tells a window DAG's timetable, inside the scheduler, that one of its runs has started or succeeded."""
+"""Tells window DAGs that a run has started or ended."""
 
 from typing import TYPE_CHECKING
 
 from airflow.listeners import hookimpl
 
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.timetables.tumbling import TumblingWindowTimetable
 
 if TYPE_CHECKING:
@@ -12,17 +13,32 @@ if TYPE_CHECKING:
 
 @hookimpl
 def on_dag_run_running(dag_run: "DagRun", msg: str) -> None:
-    """Pass the start on. A timetable hears of nothing but scheduled runs otherwise."""
-    if dag_run.dag and isinstance(timetable := dag_run.dag.timetable, TumblingWindowTimetable):
-        timetable.on_run_start(dag_run)
+    """Pass the start on."""
+    if spec := _windows_of(dag_run):
+        from airflow_lakeflow_triggers.internals.window_events import run_started
+
+        run_started(dag_run, spec)
 
 
 @hookimpl
 def on_dag_run_success(dag_run: "DagRun", msg: str) -> None:
-    """Pass the success on, unless a person declared it: that run may have had no slot to hand over."""
-    if (
-        msg == "success"
-        and dag_run.dag
-        and isinstance(timetable := dag_run.dag.timetable, TumblingWindowTimetable)
-    ):
-        timetable.on_run_success(dag_run)
+    """Pass the success on."""
+    _ended(dag_run, msg)
+
+
+@hookimpl
+def on_dag_run_failed(dag_run: "DagRun", msg: str) -> None:
+    """Pass the failure on."""
+    _ended(dag_run, msg)
+
+
+def _ended(run: "DagRun", cause: str) -> None:
+    if spec := _windows_of(run):
+        from airflow_lakeflow_triggers.internals.window_events import run_ended
+
+        run_ended(run, spec, cause)
+
+
+def _windows_of(run: "DagRun") -> TumblingWindow | None:
+    timetable = run.dag and run.dag.timetable
+    return timetable.spec if isinstance(timetable, TumblingWindowTimetable) else None

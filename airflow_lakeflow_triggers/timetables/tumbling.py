@@ -1,29 +1,24 @@
 """Tumbling windows as ordinary data intervals, created at a pace that cannot deadlock."""
 
-from datetime import datetime, timedelta
-from itertools import count, takewhile
-from typing import TYPE_CHECKING, Any, Self, overload
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 import pendulum
 from airflow.timetables.base import DagRunInfo, DataInterval
 from airflow.utils.types import DagRunType
 
-from airflow_lakeflow_triggers.calendars.spans import describe_span
+from airflow_lakeflow_triggers.calendars.spans import Window, describe_span
 from airflow_lakeflow_triggers.calendars.zones import plain
-from airflow_lakeflow_triggers.specs.options import takes_options_of
+from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.timetables import base
+from airflow_lakeflow_triggers.windows import pace
+from airflow_lakeflow_triggers.windows.record import WindowRecord
 
 if TYPE_CHECKING:
-    from airflow.models.dagrun import DagRun
+    from airflow.models.dag import DagModel
 
     from airflow_lakeflow_triggers.internals.history import History
-
-# Windows created beyond those that can execute, so that each gate is in place before its turn comes.
-_LOOKAHEAD = 6
-# Room above the pace for windows that are cleared or started by hand.
-_SPARE_RUNS = 64
-_SOONEST_RETRY, _LATEST_RETRY = timedelta(seconds=2), timedelta(seconds=30)
 
 
 class TumblingWindowTimetable(base.HistoryTimetable):
@@ -34,11 +29,6 @@ class TumblingWindowTimetable(base.HistoryTimetable):
     also need the gate that :class:`~airflow_lakeflow_triggers.LakeflowDag` adds.
     """
 
-    @overload
-    def __init__(self, spec: TumblingWindow, /) -> None: ...
-    @overload
-    @takes_options_of(TumblingWindow)
-    def __init__(self, *args: Any, **kwargs: Any) -> None: ...
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         given = args[0] if args and isinstance(args[0], TumblingWindow) else None
         self.spec = given or TumblingWindow(*args, **kwargs)
@@ -49,19 +39,9 @@ class TumblingWindowTimetable(base.HistoryTimetable):
         return f"Windows of {describe_span(self.spec.size)}"
 
     @property
-    def pace(self) -> int:
-        """How many scheduled windows may be unfinished at once."""
-        grid, executing = self.spec.grid, self.spec.max_concurrency
-        for dependency in self.spec.depends_on:
-            if dependency.dag_id is None:
-                # Windows closer together than this cannot wait for each other.
-                executing = min(executing, 1 - grid.index_from(dependency.range_for(grid.window(0)).end))
-        return executing + _LOOKAHEAD
-
-    @property
     def max_active_runs(self) -> int:
         """What the DAG's ``max_active_runs`` must be."""
-        return self.pace + _SPARE_RUNS if self.spec.depends_on else self.spec.max_concurrency
+        return pace.most_active(self.spec)
 
     def serialize(self) -> dict[str, Any]:
         return {"version": base.VERSION, "window": self.spec.to_json()}
@@ -86,50 +66,63 @@ class TumblingWindowTimetable(base.HistoryTimetable):
         return base.interval(*self.spec.window_of_run(plain(run_after), plain(run_after)))
 
     def answer(self, question: base.Question) -> DagRunInfo | None:
-        grid, history = self.spec.grid, question.history
-        if history and not self._tend(history) and question.last:
-            return None  # Gates and the status page report it. More runs would only be wrong too.
-        first = max(
-            grid.first,
-            grid.index_at(question.last[1]) if question.last else 0,
-            grid.index_from(question.earliest) if question.earliest else 0,
+        if question.history:
+            return self._answer_from_history(question, question.history)
+        record = WindowRecord(reached=question.last[1] if question.last else None)
+        return self._run_of(next(self._ahead(record, question), None), question)
+
+    def next_run_info_from_dag_model(self, *, dag_model: "DagModel") -> DagRunInfo | None:
+        """
+        Return the run that the scheduler is about to create, unless that window has finished.
+
+        A plan can be that wrong if the database was cleaned since, or if the one run that cleaning left was
+        started by an operator: Airflow then asks for a first run.
+        """
+        from airflow_lakeflow_triggers.internals.history import History
+        from airflow_lakeflow_triggers.internals.window_record import RecordKeeper
+
+        planned = super().next_run_info_from_dag_model(dag_model=dag_model)
+        history = History.of(dag_model)
+        if history is None or planned is None or planned.data_interval is None:
+            return planned
+        window, instead = Window(*map(plain, planned.data_interval)), None
+        with history.guarded("create its next window"):
+            if not RecordKeeper(history.session, history.dag_id, self.spec.grid).save().has_finished(window):
+                return planned
+            instead = self.answer(base.Question(None, None, None, True, history))
+        history.replan(instead)
+        # Airflow logs this, and goes on to the next DAG.
+        raise LakeflowError(
+            f"The window {window} is not created: it has already run, or its record is unreadable."
         )
-        starts = (grid.window(index).start for index in takewhile(grid.exists, count(first)))
-        start = history.first_free(starts) if history else next(starts, None)
-        if start is None or (question.latest and start > question.latest):
-            return None
-        if history and self.spec.depends_on and history.count_unfinished() >= self.pace:
+
+    def _answer_from_history(self, question: base.Question, history: "History") -> DagRunInfo | None:
+        from airflow_lakeflow_triggers.internals.window_definitions import publish
+        from airflow_lakeflow_triggers.internals.window_record import RecordKeeper
+        from airflow_lakeflow_triggers.internals.window_slots import SlotKeeper
+
+        record = RecordKeeper(history.session, history.dag_id, self.spec.grid).save()
+        SlotKeeper(history.session, history.dag_id, self.spec).rebalance()
+        if not publish(history.session, history.dag_id, self.spec) and record.reached:
+            return None  # Gates and the status page report it. More runs would only be wrong too.
+        # A run that was deleted before it ended comes first, whatever the pace: later ones may be waiting for it.
+        if lost := self._first_without_run(record.unfinished(self.spec.grid), history):
+            return self._run_of(lost, question)
+        run = self._run_of(self._first_without_run(self._ahead(record, question), history), question)
+        if run and self.spec.depends_on and history.count_unfinished() >= pace.most_unfinished(self.spec):
             newest, now = history.latest()[0], base.now()
-            wait = min(max((now - newest.created_at) / 4, _SOONEST_RETRY), _LATEST_RETRY)
-            return base.ask_again(newest[:2], now + wait)
-        window = grid.window(grid.index_at(start))
+            return base.ask_again(newest, now + pace.retry_after(now - newest.created_at))
+        return run
+
+    def _ahead(self, record: WindowRecord, question: base.Question) -> Iterator[Window]:
+        grid = self.spec.grid
+        return record.ahead(grid, grid.index_from(question.earliest) if question.earliest else 0)
+
+    def _first_without_run(self, windows: Iterator[Window], history: "History") -> Window | None:
+        start = history.first_free(window.start for window in windows)
+        return self.spec.grid.window_at(start) if start else None
+
+    def _run_of(self, window: Window | None, question: base.Question) -> DagRunInfo | None:
+        if window is None or (question.latest and window.start > question.latest):
+            return None
         return base.run_info(*window, self.spec.due_at(window))
-
-    def on_run_start(self, run: "DagRun") -> None:
-        """Give a manual run its window, which Airflow infers from another date or not at all."""
-        from airflow_lakeflow_triggers.internals.history import History
-
-        if run.run_type not in (DagRunType.SCHEDULED, DagRunType.BACKFILL_JOB):
-            logical_date: datetime | None = run.logical_date and plain(run.logical_date)
-            run.data_interval_start, run.data_interval_end = self.spec.window_of_run(
-                logical_date, plain(run.run_after)
-            )
-        if history := History.of(run):
-            self._tend(history)
-
-    def on_run_success(self, run: "DagRun") -> None:
-        """Let the next window of a self-dependent DAG go at once."""
-        from airflow_lakeflow_triggers.internals import windows
-        from airflow_lakeflow_triggers.internals.history import History
-
-        if self.spec.is_self_dependent and run.logical_date and (history := History.of(run)):
-            window = self.spec.window_of_run(plain(run.logical_date), plain(run.run_after))
-            if window.start == run.logical_date:
-                windows.hand_over(history.session, run.dag_id, self.spec, window)
-
-    def _tend(self, history: "History") -> bool:
-        from airflow_lakeflow_triggers.internals import windows
-
-        if self.spec.is_self_dependent:
-            windows.unblock(history.session, history.dag_id, self.max_active_runs)
-        return windows.publish(history.session, history.dag_id, self.spec)

@@ -2,8 +2,9 @@
 
 import asyncio
 import json
+import threading
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -15,49 +16,22 @@ from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.calendars.zones import plain, utc_now
 from airflow_lakeflow_triggers.errors import DefinitionError, LakeflowError
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, count_deferred, count_runs
-from airflow_lakeflow_triggers.specs.windows import TumblingWindow, WindowDependency
+from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.stored import windows_asset
 from airflow_lakeflow_triggers.triggers.base import Serialised
-from airflow_lakeflow_triggers.triggers.successes import wait_for_success
 from airflow_lakeflow_triggers.triggers.threads import Worker
-from airflow_lakeflow_triggers.windows.dependencies import (
-    GRID_KEY,
-    Blocker,
-    Published,
-    first_unfinished,
-    passing_now,
-)
-from airflow_lakeflow_triggers.windows.slots import Slots
+from airflow_lakeflow_triggers.triggers.upstreams import Upstream, read_upstream, wait_for_news
+from airflow_lakeflow_triggers.windows.slots import Slots, passing_now
 
 T = TypeVar("T")
 
 
 # DAG files are parsed in any order, so an upstream may be unknown for a moment after a deployment.
 _UNKNOWN_GRACE = timedelta(seconds=45)
-_RECHECK_SECONDS = 300
+_RECHECK = timedelta(minutes=5)
 
 _slot_queues: dict[str, set[tuple[datetime, str]]] = defaultdict(set)
-
-
-def read_upstream(dag_id: str) -> TumblingWindow | None:
-    """Return a DAG's windows, or ``None`` if the scheduler has not described them yet."""
-    published = Published.model_validate(AssetStore(windows_asset(dag_id)).get(GRID_KEY) or {})
-    if published.problem:
-        raise DefinitionError(published.problem)
-    return published.window
-
-
-def find_blocker(dag_id: str, upstream: TumblingWindow, needed: Window) -> Blocker | None:
-    """Return the oldest window in a range that has not succeeded."""
-    window = first_unfinished(upstream, needed, partial(count_runs, dag_id, ["success"]))
-    return window and Blocker(dag_id, window)
-
-
-def _state_of(blocker: Blocker) -> str:
-    for state in ("running", "failed", "queued"):
-        if count_runs(blocker.dag_id, [state], [blocker.window.start]):
-            return "failed. Clear or rerun it" if state == "failed" else f"is {state}"
-    return "has no run"
+_claiming: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 class _WindowWait(Serialised, BaseTrigger):
@@ -72,11 +46,11 @@ class _WindowWait(Serialised, BaseTrigger):
                 self.log.warning("Cannot read the state of runs: %s", error)
                 await asyncio.sleep(5)
 
-    async def _upstream(self, dag_id: str) -> TumblingWindow:
+    async def _upstream(self, dag_id: str, own: TumblingWindow | None) -> Upstream:
         give_up_at, reported = utc_now() + _UNKNOWN_GRACE, None
         while True:
             try:
-                if upstream := await self._ask(partial(read_upstream, dag_id)):
+                if upstream := await self._ask(partial(read_upstream, dag_id, own)):
                     return upstream
                 problem = f'"{dag_id}" has not run yet.'
                 if not await self._ask(partial(count_runs, dag_id, None)):
@@ -88,42 +62,43 @@ class _WindowWait(Serialised, BaseTrigger):
             if utc_now() > give_up_at:
                 raise DefinitionError(problem)
             if problem != reported:
-                self.log.warning("Cannot tell which windows to wait for: %s", reported := problem)
+                self.log.warning("Cannot tell which windows to wait for: %s", problem)
+                reported = problem
             await asyncio.sleep(3)
 
     async def _wait(
         self,
         dag_id: str,
         needed: Window,
-        upstream: TumblingWindow | None,
+        own: TumblingWindow | None,
         since: datetime,
         patience: timedelta | None,
     ) -> bool:
-        """Wait for one range of windows, and return whether there was anything to wait for."""
-        reported, known = None, upstream or await self._upstream(dag_id)
-        while blocker := await self._ask(partial(find_blocker, dag_id, known, needed)):
-            if blocker != reported:
-                self.log.info(
-                    "Waiting for %s, which %s.", blocker, await self._ask(partial(_state_of, blocker))
-                )
-            reported, seconds = blocker, float(_RECHECK_SECONDS)
+        """
+        Wait for one range of windows, and return whether there was anything to wait for.
+
+        :param own: The DAG's windows, if it is the DAG that waits.
+        """
+        reported = None
+        while True:
+            upstream = await self._upstream(dag_id, own)
+            blocker = await self._ask(partial(upstream.progress.blocker, needed))
+            if blocker is None:
+                return reported is not None
+            reason = f"{blocker}, which {await self._ask(partial(upstream.explain, blocker.window))}"
+            if reason != reported:
+                self.log.info("Waiting for %s.", reason)
+                reported = reason
+            spec, wait = upstream.progress.spec, _RECHECK
             if patience:
                 # A window that is not due yet is not late.
-                seconds = min(
-                    seconds, (max(since, known.due_at(blocker.window)) + patience - utc_now()).total_seconds()
-                )
-                if seconds <= 0:
-                    state = await self._ask(partial(_state_of, blocker))
-                    raise LakeflowError(
-                        f"Gave up after {words.duration(patience)} on {blocker}, which {state}."
-                    )
-            await wait_for_success(dag_id, blocker.window.start, seconds)
+                wait = min(wait, max(since, spec.due_at(blocker.window)) + patience - utc_now())
+                if wait <= timedelta(0):
+                    raise LakeflowError(f"Gave up after {words.duration(patience)} on {reason}.")
+            await wait_for_news(upstream, own, blocker.window, wait.total_seconds())
             # With many windows still to come there is no hurry, and each search costs a dozen requests.
-            await asyncio.sleep(
-                min(len(known.grid.overlapping(Window(blocker.window.end, needed.end))) / 20, 15)
-            )
-            known = upstream or await self._upstream(dag_id)
-        return reported is not None
+            still_to_come = spec.grid.overlapping(Window(blocker.window.end, needed.end))
+            await asyncio.sleep(min(len(still_to_come) / 20, 15))
 
 
 class TumblingWindowTrigger(_WindowWait):
@@ -174,7 +149,7 @@ class WindowGateTrigger(_WindowWait):
         logical_date, run_after, started = (each and datetime.fromisoformat(each) for each in run["times"])
         window = spec.window_of_run(logical_date, run_after)
         try:
-            await self._wait_for_all(run["dag_id"], spec, spec.depends_on, window, started)
+            await self._wait_for_all(run["dag_id"], spec, window, started)
         except LakeflowError as error:
             self.log.error("Window %s cannot run: %s", window, error)
             yield TaskFailedEvent(xcoms={"reason": str(error)})
@@ -182,25 +157,14 @@ class WindowGateTrigger(_WindowWait):
         await self._take_slot(spec, window, run["dag_id"], run["task_id"], run["run_id"])
         yield TaskSuccessEvent(xcoms=passing_now())
 
-    async def _wait_for_all(
-        self,
-        dag_id: str,
-        spec: TumblingWindow,
-        needs: Sequence[WindowDependency],
-        window: Window,
-        since: datetime,
-    ) -> None:
+    async def _wait_for_all(self, dag_id: str, spec: TumblingWindow, window: Window, since: datetime) -> None:
         # Until a whole pass waits for nothing: one range may be cleared while another is waited for.
         while True:
             waited = [
                 await self._wait(
-                    need.dag_id or dag_id,
-                    need.range_for(window),
-                    None if need.dag_id else spec,
-                    since,
-                    spec.dependency_timeout,
+                    other or dag_id, needed, None if other else spec, since, spec.dependency_timeout
                 )
-                for need in needs
+                for other, needed in spec.needs(window)
             ]
             if not any(waited[1:]):
                 return
@@ -214,12 +178,18 @@ class WindowGateTrigger(_WindowWait):
             partial(count_runs, dag_id, ["running"]),
             partial(count_deferred, dag_id, task_id),
         )
+        lock = _claiming[dag_id]
+
+        def claim() -> bool:
+            with lock:  # One at a time, so that a stall cannot let two gates of this triggerer take one slot.
+                return slots.try_claim(run_id)
+
         queue, place, since = _slot_queues[dag_id], (window.start, run_id), utc_now()
         queue.add(place)
         try:
             reported = False
             # Only this triggerer's oldest window asks, so the cost does not grow with the queue.
-            while min(queue) != place or not await self._ask(partial(slots.try_claim, run_id)):
+            while min(queue) != place or not await self._ask(claim):
                 if not reported:
                     self.log.info("Waiting for one of %d slots (max_concurrency).", spec.max_concurrency)
                     reported = True

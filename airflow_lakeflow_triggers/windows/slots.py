@@ -9,12 +9,27 @@ slots are scarce a claim counts only if it is still there a moment later (Fische
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
 
 from airflow_lakeflow_triggers.stored import StateStore
+
+PASSED_AT = "passed_at"
 
 _KEY = "claims"
 _CLAIM_SECONDS = 60
 _CONFIRM_SECONDS = 0.25
+
+
+def passing_now() -> dict[str, Any]:
+    """Return the XComs of a gate that passes."""
+    return {PASSED_AT: datetime.now(UTC).isoformat()}
+
+
+def claimed_runs(store: StateStore) -> dict[str, float]:
+    """Return the runs whose gates have lately decided to pass, and when."""
+    claims: dict[str, float] = (store.get(_KEY) or {}).get("runs", {})
+    return {run_id: at for run_id, at in claims.items() if time.time() - at < _CLAIM_SECONDS}
 
 
 @dataclass(frozen=True)
@@ -34,19 +49,15 @@ class Slots:
     def try_claim(self, run_id: str) -> bool:
         """Take a slot for a run, if one is free."""
         # In this order, a gate that passes or a run that starts or ends meanwhile is counted twice, never missed.
-        seen = self._claims()
+        seen = claimed_runs(self.store)
         passing = self.count_waiting([other for other in seen if other != run_id])
         running = self.count_running()
         waiting = self.count_waiting(None)
         running = max(running, self.count_running())
-        if running - waiting + passing >= self.limit or self._claims().keys() - seen.keys():
+        if running - waiting + passing >= self.limit or claimed_runs(self.store).keys() - seen.keys():
             return False
         self.store.set(_KEY, {"version": 1, "runs": {**seen, run_id: time.time()}})
         if running <= self.limit:
             return True
         time.sleep(_CONFIRM_SECONDS)
-        return run_id in self._claims()
-
-    def _claims(self) -> dict[str, float]:
-        claims: dict[str, float] = (self.store.get(_KEY) or {}).get("runs", {})
-        return {run_id: at for run_id, at in claims.items() if time.time() - at < _CLAIM_SECONDS}
+        return run_id in claimed_runs(self.store)

@@ -12,9 +12,21 @@ from tests.watching.world import MemoryStore, World
 
 pytestmark = pytest.mark.servers
 
-KINDS = (
-    ["Local", "S3", "S3Events", "Azure", "AzureEvents", "Gcs", "LocalDelta", "S3Delta", "AzureDelta", "Iceberg", "Sql", "MySql", "Model"]
-)
+KINDS = [
+    "Local",
+    "S3",
+    "S3Events",
+    "Azure",
+    "AzureEvents",
+    "Gcs",
+    "LocalDelta",
+    "S3Delta",
+    "AzureDelta",
+    "Iceberg",
+    "Sql",
+    "MySql",
+    "Model",
+]
 
 
 @pytest.fixture(params=KINDS)

@@ -245,7 +245,7 @@ def test_stopped_task_may_tidy_up_and_sql_that_times_out_is_not_retried(dag, air
 
 
 def test_job_time_out_does_not_count_the_wait_at_a_gate(dag, airflow):
-    window = {"start": "2026-01-01", "size": "1h", "end": "2026-01-01T01:00"}
+    window = {"start": "2026-01-01", "size": "1h", "end": "2026-01-01T01:00", "timezone": "Asia/Tokyo"}
     up = {"trigger": {"tumbling_window": window}, "tasks": [task("work", does="ok 25")]}
     down = {
         "trigger": {"tumbling_window": {**window, "depends_on": [{"job": "up"}]}},

@@ -1,5 +1,5 @@
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from demo.sandbox import path_of, wait_for
@@ -50,6 +50,10 @@ def test_failed_window_holds_a_full_pipeline_until_it_is_cleared(dag, airflow):
     )
     windows = by_hour(dag.runs())
     assert airflow.tasks(windows[3])["gate"]["state"] == "deferred"
+    wait_for(
+        lambda: "which failed" in airflow.log(windows[3], "gate"),
+        "the gate to say what became of its blocker",
+    )
     assert "Waiting for window 2026-01-01T02:00:00Z to 2026-01-01T03:00:00Z" in airflow.log(
         windows[3], "gate"
     )
@@ -84,6 +88,42 @@ def test_daily_window_waits_for_all_24_hours_and_a_rerun_releases_it(dag, airflo
     assert (dag.state_of(last), dag.state_of(daily)) == ("failed", "running")
     airflow.cli(*rerun)
     assert dag.finished(suffix="_daily")[0]["state"] == "success"
+
+
+def test_day_in_berlin_waits_for_its_23_hours_even_once_they_are_cleaned(dag, airflow):
+    dag.deploy("""
+        with LakeflowDag(ID, TumblingWindow("2026-03-28T23:00", "1h", "2026-03-29T22:00")):
+            EmptyOperator(task_id="work")
+        needs = WindowDependency(ID)
+        daily = TumblingWindow("2026-03-29", "1d", "2026-03-30", timezone="Europe/Berlin", depends_on=needs)
+        with LakeflowDag(ID + "_daily", daily, is_paused_upon_creation=True):
+            EmptyOperator(task_id="work")
+    """)
+    dag.finished(23)
+    clean = (
+        "--clean-before-timestamp",
+        datetime.now(UTC).isoformat(),
+        "--tables",
+        "dag_run",
+        "--skip-archive",
+    )
+    airflow.cli("db", "clean", "--yes", "--dag-ids", dag.id, *clean)
+    dag.pause(False, suffix="_daily")
+    [daily] = dag.finished(suffix="_daily")
+    assert daily["state"] == "success"
+    assert at(daily["data_interval_start"]) == at("2026-03-28T23:00")
+    assert at(daily["data_interval_end"]) == at("2026-03-29T22:00")
+    assert len(dag.runs()) == 1
+
+
+def test_dependent_window_can_be_tested(dag, airflow):
+    work = """@task
+    def work(data_interval_start=None, data_interval_end=None):
+        (DATA / "window").write_text(f"{data_interval_start.hour} to {data_interval_end.hour}")
+    work()"""
+    dag.deploy(chain(9, work, paused=True))
+    airflow.cli("dags", "test", dag.id, hour(5))
+    assert (dag.data / "window").read_text() == "5 to 6"
 
 
 def test_backfill_ahead_of_catch_up_drops_no_window(dag, airflow):
@@ -166,6 +206,7 @@ def test_unknown_upstream_and_time_out_fail_with_the_reason(dag, airflow):
     """)
     [late] = dag.finished(suffix="_late")
     assert "Gave up after 3 seconds on window 2026-01-01T00:00:00Z" in airflow.xcom(late, "gate", "reason")
+    assert "That DAG is paused" in airflow.xcom(late, "gate", "reason")
     [run] = dag.finished()
     assert 'there is no DAG "misspelt"' in airflow.xcom(run, "gate", "reason")
     assert airflow.tasks(run)["work"]["state"] == "upstream_failed"

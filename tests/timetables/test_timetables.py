@@ -134,6 +134,7 @@ CLOCKS = st.one_of(
 NEEDS = st.lists(st.builds(WindowDependency, st.just("up"), st.none() | SPANS, st.none() | SPANS), max_size=2)
 TRIGGERS = st.one_of(
     st.builds(TumblingWindow, MOMENTS, SPANS, delay=st.integers(0, 999), depends_on=NEEDS),
+    st.builds(TumblingWindow, MOMENTS.map(lambda each: each.replace(hour=12)), SPANS, timezone=ZONES),
     st.just(Continuous(max_back_off=60)),
     st.lists(CLOCKS | st.just(FileArrival("/in", pattern="*.csv")), min_size=1, max_size=3),
 )

@@ -111,7 +111,7 @@ def test_day_that_the_month_before_lacks_waits_for_that_months_last(day):
 
 def test_months_from_a_local_midnight_are_refused_where_they_would_leave_the_1st():
     assert TumblingWindow("2027-01-01T00:00+01:00", "1 month").grid.window(3).start == at("2027-03-31T23:00")
-    with pytest.raises(DefinitionError, match="would start at 2027-03-28T23:00Z, and not on 2027-04-01"):
+    with pytest.raises(DefinitionError, match="end at 2027-03-29 00:00 local time, and not at 2027-04-01"):
         TumblingWindow("2027-03-01T00:00+01:00", "1 month")
 
 

@@ -66,12 +66,17 @@ class Cause:
     @property
     def window(self) -> Window | None:
         """The run's window, if the job has them."""
-        for each in self._plan.triggers:
-            if isinstance(each.spec, TumblingWindow):
-                return each.spec.window_of_run(
-                    self._run.logical_date and self.logical_time, plain(self._run.run_after)
-                )
-        return None
+        if self._windows is None:
+            return None
+        return self._windows.window_of_run(
+            self._run.logical_date and self.logical_time, plain(self._run.run_after)
+        )
+
+    @property
+    def _windows(self) -> TumblingWindow | None:
+        return next(
+            (each.spec for each in self._plan.triggers if isinstance(each.spec, TumblingWindow)), None
+        )
 
     def resolve(self, names: list[str]) -> object:
         """Return the value of a reference under ``job.trigger``. Where no such trigger fired, it is empty."""
@@ -85,9 +90,9 @@ class Cause:
                 by_clock = self.trigger and isinstance(self.trigger.spec, ClockTrigger)
                 return TIME_PARTS[part](at.replace(second=0, microsecond=0) if by_clock else at)
             case ["tumbling_window", bound, part]:
-                if self.window is None:
+                if self._windows is None:
                     raise LakeflowError("This job has no tumbling_window trigger, so a run has no window.")
-                return TIME_PARTS[part](getattr(self.window, bound))
+                return TIME_PARTS[part](getattr(self.window, bound).astimezone(self._windows.grid.zone))
             case ["file_arrival", _]:
                 return self._location()
             case ["table_update", "updated_tables"]:

@@ -12,7 +12,7 @@ from airflow.sdk import Context, RetryDecision, RetryPolicy
 from airflow.sdk.exceptions import AirflowTaskTimeout
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
-from airflow_lakeflow_triggers.windows.dependencies import PASSED_AT
+from airflow_lakeflow_triggers.windows.slots import PASSED_AT
 
 
 def job_began(context: Context) -> datetime:

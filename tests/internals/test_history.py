@@ -1,0 +1,38 @@
+from airflow.api.common.delete_dag import delete_dag
+from airflow.models.dagrun import DagRun
+from sqlalchemy import update
+
+from tests.internals.windows import by_hour, start_by_hand, work
+
+CATCHING_UP = """
+    with LakeflowDag("clock", Cron("0 0 * * * ?", backfill_from="2026-01-01")):
+        task(lambda: None, task_id="work")()
+"""
+
+
+def test_clock_that_catches_up_repeats_nothing_when_cleaning_keeps_only_an_old_rerun(any_metadata):
+    metadata = any_metadata
+    metadata.deploy(CATCHING_UP)
+    assert work(metadata, "clock", 5) == [0, 1, 2]
+    metadata.clear(by_hour(metadata, "clock")[0])
+    metadata.parse()
+    assert work(metadata, "clock", 1) == [0]
+    metadata.clean()
+    metadata.parse()
+    assert work(metadata, "clock", 1) == [3]
+
+
+def test_deleted_dag_catches_up_afresh(metadata):
+    metadata.deploy(CATCHING_UP)
+    work(metadata, "clock", 5)
+    delete_dag("clock")
+    metadata.parse()
+    assert work(metadata, "clock", 3) == [0, 1]
+
+
+def test_run_with_no_data_interval_at_a_planned_time_is_passed_over(metadata):
+    metadata.deploy(CATCHING_UP)
+    start_by_hand(metadata, "clock", 0)
+    with metadata.session() as session:
+        session.execute(update(DagRun).values(data_interval_start=None, data_interval_end=None))
+    assert work(metadata, "clock", 3) == [0, 1]
