@@ -38,6 +38,7 @@ class Config:
     A bundle as one target sees it.
 
     :param shared: The files that hold more than resources, in order.
+    :param report: Takes the findings that are about no one job.
     :param loose: Whether there is no root file, so that variables need no declaration.
     """
 
@@ -53,7 +54,7 @@ class Config:
     ) -> None:
         self.root = root
         self.budget = Budget()
-        self._files, self._settings, self._report, self._loose = files, settings, report, loose
+        self._files, self._settings, self.report, self._loose = files, settings, report, loose
         self._shared = shared or [Map(Place(root))]
         self.target = self._choose_target()
         self._overrides = [_targets(each).section(self.target) for each in self._shared]
@@ -154,7 +155,7 @@ class Config:
     def definitions(self, kind: str, word: str = "") -> Iterator[tuple[str, Map]]:
         """Yield each resource's key, and the mapping that holds it, from the files that mention a word."""
         for document in self._files.mentioning(word):
-            with self._report.catching():
+            with self.report.catching():
                 holder = document.section("resources").section(kind)
                 yield from ((key, holder) for key in holder)
 
@@ -213,7 +214,7 @@ class Config:
     def _variables(self) -> tuple[Map, dict[str, Any], Map]:
         """The declarations, the target's values, and the values in the overrides file."""
         file = self.root / ".databricks" / "bundle" / self.target / "variable-overrides.json"
-        saved = parse_map(file, read_bytes(file), self._report.add) if file.is_file() else Map(Place(file))
+        saved = parse_map(file, read_bytes(file), self.report.add) if file.is_file() else Map(Place(file))
         # A target's value replaces a complex one whole.
         chosen = {
             name: value for each in self._overrides for name, value in each.section("variables").items()

@@ -88,7 +88,7 @@ def _check_bundle(
             if isinstance(holder, Map) and "python" in holder:
                 message = (
                     "jobs that Python code defines are not loaded, and its changes to others are not made. "
-                    'Load what "databricks bundle validate --output json" prints instead.'
+                    'Deploy them, and load what "databricks jobs get" prints.'
                 )
                 report.note("warning", holder.at("python"), message)
     for name in settings.variables:

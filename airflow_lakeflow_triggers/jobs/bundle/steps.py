@@ -135,11 +135,13 @@ def _check_identity(draft: Draft) -> None:
         "run_as": "They run as the worker's user, with its connections.",
         "permissions": "Airflow's roles decide who may see and run them.",
     }
-    holders = [draft.node] if draft.exported else [*draft.config.layers, draft.node]
     for name, effect in instead.items():
-        places = [holder.at(name) for holder in holders if holder.get(name)]
-        if places:
-            draft.report.note("warning", places[-1], f"{name} does not apply to local tasks. {effect}")
+        message = f"{name} does not apply to local tasks. {effect}"
+        shared = [] if draft.exported else [layer for layer in draft.config.layers if layer.get(name)]
+        if draft.node.get(name):
+            draft.report.note("warning", draft.node.at(name), message)
+        elif shared:
+            draft.config.report.note("warning", shared[-1].at(name), message)
 
 
 def _check_local(task: Task, at: Keys, draft: Draft) -> None:
