@@ -22,7 +22,8 @@ _HEADER = """\
 def run(args: Namespace) -> None:
     """Write the file. One that exists is never changed: what it still lacks is printed instead."""
     project = open_project(args)
-    if not project.entries and (broken := [each for each in project.findings if not each.needs]):
+    broken = [each for each in (*project.findings, *project.emptiness("invalid")) if not each.needs]
+    if broken and not project.entries:
         raise DefinitionError("\n".join(str(from_here(each)) for each in broken))
     needs: dict[str, Any] = {}
     wanted = {finding.needs[:-1]: finding.needs[-1] for finding in project.all_findings if finding.needs}

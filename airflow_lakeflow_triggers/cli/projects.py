@@ -68,11 +68,11 @@ def _check_factory(entry: Entry, plan: Plan, report: Report) -> None:
     # Only the environment is asked, as this command needs no database.
     stored = os.environ.get(f"AIRFLOW_CONN_{settings.connections.adf.upper()}")
     if stored:
-        extra = settings_of(
-            Connection.from_json(stored, "adf")
-            if stored.lstrip().startswith("{")
-            else Connection.from_uri(stored, "adf")
-        )
+        parse = Connection.from_json if stored.lstrip().startswith("{") else Connection.from_uri
+        try:
+            extra = settings_of(parse(stored, conn_id=settings.connections.adf))
+        except ValueError:
+            extra = {}
         if (names[0] or "factory_name" in extra) and (names[1] or "resource_group_name" in extra):
             return
     elif "adf" in settings.connections.model_fields_set:

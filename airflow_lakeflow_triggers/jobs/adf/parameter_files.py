@@ -18,10 +18,13 @@ def saved_parameters(template: Map, chosen: Path | None, report: Report) -> Map:
     if chosen:
         return parse_map(chosen, read_bytes(chosen), report.add).section("parameters")
     own, declared = template.place.file, _names(template.section("parameters"))
-    beside = sorted(file for file in own.parent.iterdir() if file != own and mentions_parameters(file))
-    # One that cannot be parsed stops the template, as its defaults may be another environment's.
-    documents = {file: parse_map(file, read_bytes(file), report.add) for file in beside}
-    found = {file: each.section("parameters") for file, each in documents.items() if _is_parameter_file(each)}
+    beside = sorted(file for file in own.parent.iterdir() if file != own and file.suffix.lower() == ".json")
+    found = {}
+    for file in filter(_may_hold_parameters, beside):
+        # One that is damaged stops the template, as the defaults may be another environment's.
+        document = parse_map(file, read_bytes(file), report.add)
+        if not document.keys() & {"resources", "properties"}:
+            found[file] = document.section("parameters")
     named_for_it = [file for file in found if _plain_name(file) == _plain_name(own)]
     fitting = [file for file, entries in found.items() if _names(entries) and _names(entries) <= declared]
     overlapping = [file for file, entries in found.items() if _names(entries) & declared]
@@ -33,13 +36,8 @@ def saved_parameters(template: Map, chosen: Path | None, report: Report) -> Map:
     return found[files[0]] if files else Map(template.place)
 
 
-def _is_parameter_file(document: Map) -> bool:
-    return isinstance(document.get("parameters"), Map) and document.keys() <= {
-        "$schema",
-        "contentVersion",
-        "metadata",
-        "parameters",
-    }
+def _may_hold_parameters(file: Path) -> bool:
+    return mentions_parameters(file) or "parameters" in file.name.lower()
 
 
 def _names(entries: Map) -> set[str]:

@@ -67,20 +67,25 @@ class Interpolator:
         if isinstance(value, str):
             self._budget.spend(place, 1, len(value))
             return self._text(value, place, keys, trail) if "${" in value else value
-        self._budget.spend(place, 1, sum(map(len, value)) if isinstance(value, Map) else 0)
         if len(keys) > MAX_DEPTH:
             raise FindingError(place, TOO_DEEP)
         if isinstance(value, dict):
             written = value if isinstance(value, Map) and not trail else Map(place)
-            resolved = Map(written.place)
+            resolved, characters = Map(written.place), 0
             for key, each in value.items():
                 at = resolved.places[key] = written.places.get(key, place)
-                if each is not None:
+                characters += len(str(key))
+                if isinstance(each, str) and "${" not in each:  # Most are, and a call for each is slow.
+                    resolved[key] = each
+                    characters += len(each)
+                elif each is not None:
                     resolved[key] = self.resolve(each, at, (*keys, key), trail)
                 elif keys and str(keys[-1]).endswith(("parameters", "tags")):
                     resolved[key] = ""
+            self._budget.spend(place, len(value), characters)
             return resolved
         if isinstance(value, list):
+            self._budget.spend(place, len(value), 0)
             return [self.resolve(each, place, (*keys, index), trail) for index, each in enumerate(value)]
         return value
 

@@ -41,6 +41,8 @@ _FILE_FIELDS = {
 }
 # Those that name a file which a deployment builds, or uploads to a place of its own.
 _ARTIFACT_FIELDS = {("libraries", "whl"), ("libraries", "jar")}
+# The workspace drops it.
+_NOTEBOOK_EXTENSION = re.compile(r"\.(?:py|ipynb|sql|scala|r)$", re.IGNORECASE)
 _LOCAL_DEPENDENCY = re.compile(r"^\.|^-[er] \.|\.(?:whl|txt|zip|gz)$")
 
 
@@ -74,16 +76,12 @@ class OneTimeRuns:
         return request
 
     def _refuse_gaps(self, request: dict[str, Any], at: Keys) -> None:
-        """Refuse a request that holds a reference without a value. Report them all, so one edit settles it."""
+        """Refuse a request that holds a reference without a value."""
         sent = json.dumps({**request, "run_name": ""}, ensure_ascii=False)
         self._draft.config.budget.spend(self._draft.node.at(*at), 0, len(sent))
         near = [gap for gap in self._draft.gaps if gap.keys[0] != "tasks" or gap.keys[:2] == at[:2]]
         needed = {gap.reference: gap for gap in (*near, *self._interpolator.gaps) if gap.reference in sent}
-        errors = [gap.error for gap in needed.values()]
-        for error in errors[1:]:
-            self._draft.report.add(error.finding)
-        if errors:
-            raise errors[0]
+        self._draft.report.raise_all([gap.error for gap in needed.values()])
 
     def _of_the_bundle(self, key: str) -> list[Map]:
         """Return what each of the bundle's layers says under a key, resolved, as a mapping of that key."""
@@ -167,7 +165,7 @@ class OneTimeRuns:
         if key not in task:
             return []
         index, written = self._entry(section, key, task[key], at)
-        entry = json.loads(json.dumps(written))
+        entry = json.loads(json.dumps(written))  # A plain copy, as other tasks share it.
         self._place_files(entry, (section, index))
         return [entry]
 
@@ -194,12 +192,7 @@ class OneTimeRuns:
             holder["source"] = "GIT"  # The API would look for a Python file in the workspace.
         elif self._is_in_bundle(path):
             deployed = self._deployed(path, self._draft.node.at(*at, *keys))
-            # The workspace drops a notebook's extension.
-            holder[keys[-1]] = (
-                re.sub(r"\.(?:py|ipynb|sql|scala|r)$", "", deployed, flags=re.I)
-                if work.notebook_task
-                else deployed
-            )
+            holder[keys[-1]] = _NOTEBOOK_EXTENSION.sub("", deployed) if work.notebook_task else deployed
 
     def _is_in_bundle(self, path: str) -> bool:
         is_relative = not path.startswith(("/", "${", "{{")) and ":" not in path

@@ -61,7 +61,7 @@ def _runner_of(task: Task, draft: Draft) -> Runner:
 
 
 def _check_gaps(job: Job, index: int, draft: Draft) -> None:
-    """Refuse a task that needs a reference which has no value. Report them all, so that one edit settles it."""
+    """Refuse a task that needs a reference which has no value."""
     needed = []
     for gap in draft.gaps:
         if gap.keys[:2] == ("tasks", index):
@@ -72,10 +72,7 @@ def _check_gaps(job: Job, index: int, draft: Draft) -> None:
             matters = gap.keys[0] != "tasks" and "spark_env_vars" in gap.keys
         if matters:
             needed.append(gap)
-    for gap in needed[1:]:
-        draft.report.add(gap.error.finding)
-    if needed:
-        raise needed[0].error
+    draft.report.raise_all([gap.error for gap in needed])
 
 
 def _field(keys: Keys) -> str | int | None:

@@ -79,9 +79,8 @@ def read_triggers(draft: Draft) -> tuple[list[JobTrigger], bool]:
 def _written(draft: Draft) -> Iterator[tuple[str, Map, Map]]:
     """Yield each trigger's kind, its own fields, and the mapping that holds its pause status."""
     node = draft.node
-    if node.get("triggers") and (
-        others := [key for key in ("schedule", "trigger", "continuous") if key in node]
-    ):
+    others = [key for key in ("schedule", "trigger", "continuous") if key in node]
+    if others and node.get("triggers"):
         raise FindingError(
             node.at(others[0]), f'"{others[0]}" cannot stand beside "triggers". Move it into the list.'
         )
@@ -173,16 +172,15 @@ def _table_update(body: Map, draft: Draft) -> TriggerSpec:
     options = _data_options(TableUpdate, body, draft)
     names = options.get("tables")
     if isinstance(names, list):
-        options["tables"] = []
+        options["tables"], unknown = [], []
         for name in names:
-            with draft.report.catching():
+            try:
                 options["tables"].append(
                     locate_table(str(name), body.at("table_names"), draft.settings, draft.config.root)
                 )
-        if len(options["tables"]) < len(names):
-            # Reported, so that every missing table is listed at once. This repeats the last to stop here.
-            last = draft.report.findings[-1]
-            raise FindingError(last.place, last.message, last.kind, last.needs)
+            except FindingError as error:
+                unknown.append(error)
+        draft.report.raise_all(unknown)
         if len(names) > 1 and "condition" not in options:
             message = "with no condition, a run waits for all the tables. Write ALL_UPDATED or ANY_UPDATED."
             draft.report.note("warning", body.at("table_names"), message)

@@ -51,6 +51,13 @@ class Report:
         for name in [name for name in node if name not in known]:
             self.unknown(node.at(name), name, known)
 
+    def raise_all(self, errors: list[FindingError]) -> None:
+        """Stop if there are errors, with all of them reported, so that one edit can settle them."""
+        for error in errors[:-1]:
+            self.add(error.finding)
+        if errors:
+            raise errors[-1]
+
     @contextmanager
     def catching(self) -> Iterator[None]:
         """Record a finding that is raised, and go on after the block."""

@@ -136,3 +136,11 @@ def test_long_variable_that_is_repeated_is_refused(read, value):
         {"main.json": {**SCHEMA, "variables": {"v": "x" * 900_000}, "resources": [resource]}}, **SETTINGS
     )
     assert "the limit" in findings(project, "invalid")[0]
+
+
+def test_parameter_file_that_is_empty_does_not_leave_the_defaults_to_run(read):
+    project = read({"main.json": TEMPLATE, "prod_parameters.json": ""}, **SETTINGS)
+    assert ("prod_parameters.json:1 this is not valid JSON" in findings(project)[0], plans(project)) == (
+        True,
+        {},
+    )
