@@ -7,6 +7,7 @@ from typing import Any
 
 from airflow_lakeflow_triggers.jobs.findings import Finding, Kind, Place
 from airflow_lakeflow_triggers.jobs.model import Job, Task
+from airflow_lakeflow_triggers.jobs.pipeline_definition import PipelineDefinition
 from airflow_lakeflow_triggers.jobs.settings import Settings
 from airflow_lakeflow_triggers.specs.base import TriggerSpec
 
@@ -32,6 +33,7 @@ class Step:
 
     :param runner: A built-in runner's name, or the user's own.
     :param target: What the runner is pointed at: a file's path, or a DAG's id.
+    :param pipeline: For a ``pipeline_task``, the pipeline that the bundle defines.
     :param problem: Why it cannot be run. The task then fails with this.
     :param request: For ``databricks-tasks``, what is submitted, before its references are filled in.
     """
@@ -41,6 +43,7 @@ class Step:
     target: str | None = None
     problem: str | None = None
     request: Mapping[str, Any] | None = None
+    pipeline: PipelineDefinition | None = None
 
 
 @dataclass(frozen=True)

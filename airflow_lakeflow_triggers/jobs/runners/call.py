@@ -14,6 +14,7 @@ from airflow_lakeflow_triggers.calendars.zones import plain
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.internals.supervisor import task_states
 from airflow_lakeflow_triggers.jobs.model import Task
+from airflow_lakeflow_triggers.jobs.pipeline_definition import PipelineDefinition
 from airflow_lakeflow_triggers.jobs.plan import Plan, Step
 from airflow_lakeflow_triggers.jobs.references import TIME_PARTS, Names, substitute, to_text
 from airflow_lakeflow_triggers.jobs.runners.cause import Cause
@@ -69,6 +70,16 @@ class TaskCall:
                 f"{self.target} does not exist on this worker. Deploy it with the job's files."
             )
         return str(found)
+
+    @property
+    def pipeline(self) -> PipelineDefinition:
+        """The pipeline of a ``pipeline_task``, as its bundle defines it."""
+        if not (self._step and self._step.pipeline):
+            raise LakeflowError(
+                "The bundle defines no pipeline for this task. If pipeline_id is that of a deployed one, "
+                'give it under ids in lakeflow.yml, as "pipelines.KEY".'
+            )
+        return self._step.pipeline
 
     @cached_property
     def cause(self) -> Cause:
