@@ -1,8 +1,12 @@
 """How every command prints: a table for people, or one JSON document for scripts."""
 
 import json
+import os
+import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import wraps
 
@@ -14,6 +18,9 @@ from airflow_lakeflow_triggers.errors import DefinitionError, LakeflowError
 
 Command = Callable[[Namespace], None]
 
+_STDOUT, _STDERR = 1, 2
+_held_json: ContextVar[list[str] | None] = ContextVar("held_json", default=None)
+
 
 def command(run: Command) -> Command:
     """Make a command report this package's errors in one line on standard error, and exit 1."""
@@ -21,7 +28,8 @@ def command(run: Command) -> Command:
     @wraps(run)
     def reporting(args: Namespace) -> None:
         try:
-            run(args)
+            with _json_alone() if getattr(args, "output", False) else nullcontext():
+                run(args)
         except LakeflowError as error:
             raise SystemExit(f"error: {error}") from None
         except DatabaseError as error:
@@ -31,6 +39,28 @@ def command(run: Command) -> Command:
             ) from None
 
     return reporting
+
+
+@contextmanager
+def _json_alone() -> Iterator[None]:
+    """
+    Send all that is printed to standard error, but for the JSON document, which follows at the end.
+
+    Providers log through handles on standard output that they took earlier, so the descriptor itself is moved.
+    """
+    held: list[str] = []
+    token, real_stdout = _held_json.set(held), os.dup(_STDOUT)
+    sys.stdout.flush()
+    os.dup2(_STDERR, _STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(real_stdout, _STDOUT)
+        os.close(real_stdout)
+        _held_json.reset(token)
+        sys.stdout.writelines(held)
 
 
 def parse_time(text: str, option: str) -> datetime:
@@ -53,7 +83,11 @@ def parse_pairs(pairs: Iterable[str], option: str) -> dict[str, str]:
 
 def print_json(document: object) -> None:
     """Print one JSON document."""
-    print(json.dumps(document, indent=2))
+    text = json.dumps(document, indent=2) + "\n"
+    if (held := _held_json.get()) is None:
+        sys.stdout.write(text)
+    else:
+        held.append(text)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
