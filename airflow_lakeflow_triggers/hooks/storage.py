@@ -4,21 +4,19 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-import fsspec
 from airflow.sdk import Connection
-from airflow.sdk.io import get_fs, has_fs
 
-from airflow_lakeflow_triggers.errors import SourceError
+from airflow_lakeflow_triggers.errors import LakeflowError, SourceError
 from airflow_lakeflow_triggers.hooks.clouds.amazon import S3Bucket, SqsQueue
 from airflow_lakeflow_triggers.hooks.clouds.azure import AzureContainer, AzureQueue
 from airflow_lakeflow_triggers.hooks.clouds.google import GcsBucket
+from airflow_lakeflow_triggers.hooks.file_systems import open_file_system
+from airflow_lakeflow_triggers.hooks.naming import check_type, connection_error
+from airflow_lakeflow_triggers.hooks.servers.folders import SERVER_KINDS, open_server
 from airflow_lakeflow_triggers.sources.events import Queue
-from airflow_lakeflow_triggers.sources.stores.base import Store
-from airflow_lakeflow_triggers.sources.stores.fsspec import FsspecStore
+from airflow_lakeflow_triggers.sources.stores.base import Store, cause_of
 from airflow_lakeflow_triggers.sources.stores.local import LocalStore
-from airflow_lakeflow_triggers.sources.stores.objects import ObjectStore
 
 Cloud = S3Bucket | AzureContainer | GcsBucket
 
@@ -31,7 +29,6 @@ _DELTA_SCHEMES = {S3Bucket: "s3", AzureContainer: "az", GcsBucket: "gs"}
 _IDENTITY = re.compile(
     r"AZURE_|GOOGLE_|SERVICE_ACCOUNT|AWS_(ACCESS|SECRET|SESSION|TOKEN|PROFILE|.*ROLE_|WEB_)"
 )
-_UNCACHED = {"use_listings_cache": False, "skip_instance_cache": True}
 
 
 def open_store(url: str, conn_id: str | None) -> Store:
@@ -39,16 +36,12 @@ def open_store(url: str, conn_id: str | None) -> Store:
     scheme, separator, rest = url.partition("://")
     if not separator:
         return LocalStore(url)
-    if bucket := _bucket(url, conn_id):
-        return ObjectStore(bucket, rest.partition("/")[2])
-    if has_fs(scheme):
-        return FsspecStore(get_fs(scheme, conn_id), url)
-    if scheme not in fsspec.available_protocols():
-        raise SourceError(
-            f'no file system reads "{scheme}://". Check the URL, or install its fsspec package.'
-        )
-    options = _fsspec_options(Connection.get(conn_id), url) if conn_id else {}
-    return FsspecStore(fsspec.url_to_fs(url, **_UNCACHED, **options)[0], url)
+    with _naming(conn_id):
+        if bucket := _bucket(url, conn_id):
+            return bucket.store(rest.partition("/")[2])
+        if scheme in SERVER_KINDS:
+            return open_server(url, conn_id)
+        return open_file_system(url, conn_id)
 
 
 def open_queue(folder_url: str, queue_url: str, conn_id: str | None) -> Queue:
@@ -56,15 +49,18 @@ def open_queue(folder_url: str, queue_url: str, conn_id: str | None) -> Queue:
     kind = _CLOUDS.get(folder_url.partition("://")[0])
     if kind not in (S3Bucket, AzureContainer):
         raise SourceError("a queue works with S3 and Azure Storage only. Remove it.")
-    return SqsQueue(queue_url, conn_id) if kind is S3Bucket else AzureQueue(queue_url, conn_id)
+    with _naming(conn_id):
+        return SqsQueue(queue_url, conn_id) if kind is S3Bucket else AzureQueue(queue_url, conn_id)
 
 
 def delta_location(url: str, conn_id: str | None) -> tuple[str, dict[str, str]]:
     """Return a table's URL and storage options, as deltalake takes them."""
-    if (bucket := _bucket(url, conn_id)) is None:
-        return url, {}
+    with _naming(conn_id):
+        if (bucket := _bucket(url, conn_id)) is None:
+            return url, {}
+        options = bucket.delta_options()
     host, _, path = url.partition("://")[2].partition("/")
-    return f"{_DELTA_SCHEMES[type(bucket)]}://{host.partition('@')[0]}/{path}", bucket.delta_options()
+    return f"{_DELTA_SCHEMES[type(bucket)]}://{host.partition('@')[0]}/{path}", options
 
 
 @contextmanager
@@ -78,16 +74,23 @@ def without_machine_identity() -> Iterator[None]:
 
 
 def _bucket(url: str, conn_id: str | None) -> Cloud | None:
-    if conn_id and "://" in url:
-        # Providers fall back on the machine's identity when a connection is missing. This raises instead.
-        Connection.get(conn_id)
     kind = _CLOUDS.get(url.partition("://")[0])
+    if conn_id and "://" in url:
+        # Providers fall back on the machine's identity when a connection is missing, or is another cloud's.
+        connection = Connection.get(conn_id)
+        if kind:
+            check_type(connection, kind.conn_types)
     return kind(url, conn_id) if kind else None
 
 
-def _fsspec_options(connection: Connection, url: str) -> dict[str, Any]:
-    """Pass a connection's fields by the names that SFTP, FTP and SMB take, and its extra as it is."""
-    fields = {"port": connection.port, "username": connection.login, "password": connection.password}
-    if url.partition("://")[2].startswith("/"):
-        fields["host"] = connection.host
-    return {name: value for name, value in fields.items() if value} | connection.extra_dejson
+@contextmanager
+def _naming(conn_id: str | None) -> Iterator[None]:
+    """Say which connection a provider or a library could not use."""
+    try:
+        yield
+    except LakeflowError:
+        raise
+    except Exception as error:
+        raise connection_error(
+            conn_id, f"cannot be used ({cause_of(error)}). Check that it exists, and each of its fields."
+        ) from error

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests import servers
+from tests import file_servers, servers
 
 
 def server_fixture(start):
@@ -19,6 +19,8 @@ def server_fixture(start):
 minio, moto, azurite = map(server_fixture, (servers.minio, servers.moto, servers.azurite))
 gcs, mlflow, postgres = map(server_fixture, (servers.gcs, servers.mlflow, servers.postgres))
 mysql = server_fixture(servers.mysql)
+openssh, samba = map(server_fixture, (file_servers.openssh, file_servers.samba))
+vsftpd, vsftpd_tls = map(server_fixture, (file_servers.vsftpd, file_servers.vsftpd_tls))
 
 
 @pytest.fixture

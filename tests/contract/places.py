@@ -10,7 +10,10 @@ import httpx
 from airflow_lakeflow_triggers import FileArrival, ModelUpdate, SqlChange, Table, TableUpdate
 from airflow_lakeflow_triggers.hooks.storage import delta_location
 from tests import servers
+from tests.file_servers import PASSWORD, USER
 from tests.support import append_rows, write
+
+NO_SETTLING = {"settle": 0} if "settle" in FileArrival.model_fields else {}
 
 
 class Place:
@@ -25,6 +28,9 @@ class Place:
         self.set_up()
         if self.good:
             request.getfixturevalue("connect")(self.good)
+
+    def restart_server(self):
+        """Restart the server, if it is one that holds sessions."""
 
 
 class Files(Place):
@@ -53,6 +59,60 @@ class Local(Files):
         write(self.folder / key, data.decode())
 
 
+class OnFileServer(Local):
+    """Files are written straight into the folder that the server serves."""
+
+    user = USER
+
+    def set_up(self):
+        self.folder = self.server.files / self.name
+        self.folder.mkdir()
+        self.url = f"{self.scheme}://127.0.0.1{self.path()}"
+        self.good = self.connection()
+        self.bad = {**self.good, "password": "wrong-pass-hunter2"}
+
+    def path(self):
+        return self.folder
+
+    def extra(self):
+        return {}
+
+    def connection(self, **extra):
+        place = {"conn_type": self.conn_type, "host": "127.0.0.1", "port": self.server.port}
+        return {**place, "login": self.user, "password": PASSWORD, "extra": self.extra() | extra}
+
+    def spec(self, **options):
+        return super().spec(**NO_SETTLING | options)
+
+    def restart_server(self):
+        self.server.restart()
+
+
+class Sftp(OnFileServer):
+    needs, scheme, conn_type = "openssh", "sftp", "sftp"
+
+    def extra(self):
+        return {"host_key": self.server.host_key, "look_for_keys": False}
+
+
+class Ftp(OnFileServer):
+    needs, scheme, conn_type, user = "vsftpd", "ftp", "ftp", "anonymous"
+
+
+class Ftps(Ftp):
+    needs, scheme = "vsftpd_tls", "ftps"
+
+    def extra(self):
+        return {"verify": str(self.server.certificate)}
+
+
+class Smb(OnFileServer):
+    needs, scheme, conn_type = "samba", "smb", "samba"
+
+    def path(self):
+        return f"/drop/{self.name}"
+
+
 class S3(Files):
     needs = "minio"
 
@@ -69,6 +129,16 @@ class S3(Files):
 
     def delete(self, key):
         self.client.delete_object(Bucket=self.name, Key=key)
+
+    def make_public(self):
+        anyone = {
+            "Effect": "Allow",
+            "Principal": "*",
+            "Action": "s3:*",
+            "Resource": f"arn:aws:s3:::{self.name}*",
+        }
+        policy = {"Version": "2012-10-17", "Statement": [anyone]}
+        self.client.put_bucket_policy(Bucket=self.name, Policy=json.dumps(policy))
 
 
 class Moto(S3):

@@ -90,6 +90,7 @@ def test_missing_bucket_is_an_error_and_a_missing_prefix_is_not(place):
     assert watching(place).health["error"] is None
     world = World(FileArrival(place.url.replace(place.name, "absent") + "/in", conn_id="it"))
     world.wait(1)
+    assert 'the connection "it" cannot read the bucket' in world.health["error"]
     assert "Check the bucket's name" in world.health["error"]
 
 

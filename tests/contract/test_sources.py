@@ -12,6 +12,7 @@ from tests.watching.world import MemoryStore, World
 
 pytestmark = pytest.mark.servers
 
+SERVED = ["Sftp", "Ftp", "Ftps", "Smb"]
 KINDS = [
     "Local",
     "S3",
@@ -29,7 +30,7 @@ KINDS = [
 ]
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=KINDS + SERVED)
 def place(request):
     return getattr(places, request.param)(request)
 
@@ -46,8 +47,10 @@ def test_each_change_fires_once_across_restarts_and_nothing_else_does(place):
     assert world.health["error"] is None
     first = place.change()
     assert fired(world, place) == [first]
+    place.restart_server()
     place.noise()
     assert fired(world, place) == []
+    assert world.health["error"] is None
     second = place.change()
     world.restart()
     assert fired(world, place) == [second]
@@ -75,7 +78,7 @@ def test_sensor_gets_what_is_there_and_then_what_is_new(place):
 
 
 @pytest.mark.parametrize(
-    "place", ["S3", "Azure", "S3Delta", "AzureDelta", "Iceberg", "Sql", "MySql"], indirect=True
+    "place", ["S3", "Azure", "S3Delta", "AzureDelta", "Iceberg", "Sql", "MySql", *SERVED], indirect=True
 )
 def test_wrong_credentials_are_shown_without_secrets_fire_nothing_and_heal(place, connect):
     world = World(place.spec(poll_interval=30))

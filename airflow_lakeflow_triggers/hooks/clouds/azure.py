@@ -1,52 +1,50 @@
 """Azure Blob Storage, Data Lake Storage and Storage queues."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from airflow_lakeflow_triggers.errors import SourceError, import_extra
+from airflow_lakeflow_triggers.errors import import_extra
 from airflow_lakeflow_triggers.hooks.clouds import RETRIES
+from airflow_lakeflow_triggers.hooks.clouds.azure_account import open_account
+from airflow_lakeflow_triggers.hooks.clouds.transport import Setting, transport_options
+from airflow_lakeflow_triggers.hooks.naming import name_login
 from airflow_lakeflow_triggers.sources.events import VISIBILITY_SECONDS, Message
+from airflow_lakeflow_triggers.sources.stores.blobs import BlobStore
 from airflow_lakeflow_triggers.sources.stores.objects import Blob
-
-_SCOPE = "https://storage.azure.com/.default"
-
-
-def _service(conn_id: str | None, host: str) -> Any:
-    """Return a blob service client. ``host`` is the account's, if the URL names one."""
-    blob = import_extra("azure.storage.blob", "azure")
-    url = f"https://{host.replace('.dfs.', '.blob.')}"
-    if conn_id is None:
-        if not host:
-            raise SourceError(
-                "the storage account is not known. Give conn_id, or write abfss://container@account-host/path."
-            )
-        return blob.BlobServiceClient(url, import_extra("azure.identity", "azure").DefaultAzureCredential())
-    client = (
-        import_extra("airflow.providers.microsoft.azure.hooks.wasb", "azure").WasbHook(conn_id).get_conn()
-    )
-    if not host or client.account_name == host.partition(".")[0]:
-        return client
-    if not hasattr(client.credential, "get_token"):
-        raise SourceError(
-            f'the connection "{conn_id}" has a key for {client.account_name}, not for {host}. Use another.'
-        )
-    return blob.BlobServiceClient(url, client.credential)
 
 
 class AzureContainer:
     """One container."""
 
-    has_etags = True
+    conn_types = ("wasb", "adls")
+    # With a hierarchical namespace, a slash sorts before every other character.
+    starts_at_a_key = False
 
     def __init__(self, url: str, conn_id: str | None) -> None:
+        self.login, self._conn_id = name_login(conn_id), conn_id
         self._name, _, host = url.split("/")[2].partition("@")
-        self._service = _service(conn_id, host)
+        self._account = open_account(conn_id, host)
+        self._service = self._account.service
         self._client = self._service.get_container_client(self._name)
         self._endpoint, _, query = self._service.url.partition("?")
         self._sas = getattr(self._service.credential, "signature", query).lstrip("?")
+
+    def store(self, prefix: str) -> BlobStore:
+        """Return the blobs under a prefix."""
+        return BlobStore(self, prefix)
+
+    def is_flat(self) -> bool:
+        from azure.core.exceptions import HttpResponseError
+
+        try:
+            return not self._client.get_account_information().get("is_hns_enabled")
+        except HttpResponseError:
+            # Asking takes a right of its own, and OneLake does not answer.
+            return False
 
     def _credential(self) -> dict[str, Any] | None:
         credential = self._service.credential
@@ -55,16 +53,16 @@ class AzureContainer:
         if self._sas:
             return {"sas_token": self._sas, "expires_at": None}
         if hasattr(credential, "get_token"):
-            token = credential.get_token(_SCOPE)
+            token = credential.get_token(self._account.scope)
             return {"token": token.token, "expires_at": datetime.fromtimestamp(token.expires_on, UTC)}
         return None
 
     def native(self) -> Any:
         from obstore.store import AzureStore
 
-        if self._credential() is None:
+        if self._account.client_options or self._credential() is None:
             return None
-        config: Any = {"account_name": self._service.account_name, "endpoint": self._endpoint.rstrip("/")}
+        config: Any = {"account_name": self._account.name, "endpoint": self._endpoint.rstrip("/")}
         options: Any = {"allow_http": self._endpoint.startswith("http:")}
         provider: Any = self._credential
         return AzureStore(
@@ -78,17 +76,20 @@ class AzureContainer:
     def delta_options(self) -> dict[str, str]:
         """Return the same identity as options for deltalake."""
         secret = {name: value for name, value in (self._credential() or {}).items() if name != "expires_at"}
-        place = {
-            "account_name": self._service.account_name,
-            "endpoint": self._endpoint.rstrip("/"),
-            "allow_http": "true",
-        }
-        return place | (secret or {"skip_signature": "true"})
+        place = {"account_name": self._account.name, "endpoint": self._endpoint.rstrip("/")}
+        given = self._account.client_options
+        verify, certificate = (
+            Setting(name, given.get(name)) for name in ("connection_verify", "connection_cert")
+        )
+        transport = transport_options(
+            self._conn_id, self._endpoint, given.get("proxies"), verify, certificate
+        )
+        return place | transport | (secret or {"skip_signature": "true"})
 
     def list(self, prefix: str, start_after: str | None) -> Iterator[Blob]:
         for each in self._client.list_blobs(name_starts_with=prefix, include=["metadata"]):
             if not _is_folder(each):
-                yield Blob(each.name, each.size, each.last_modified, each.etag)
+                yield _describe(each.name, each)
 
     def head(self, key: str) -> Blob | None:
         from azure.core.exceptions import ResourceNotFoundError
@@ -99,10 +100,19 @@ class AzureContainer:
             if getattr(error, "error_code", None) == "ContainerNotFound":
                 raise
             return None
-        return None if _is_folder(found) else Blob(key, found.size, found.last_modified, found.etag)
+        return None if _is_folder(found) else _describe(key, found)
 
     def read(self, key: str) -> bytes:
         return bytes(self._client.download_blob(key).readall())
+
+
+def _describe(key: str, blob: Any) -> Blob:
+    checksum = blob.content_settings.content_md5
+    # An upload may keep the creation time, so without a checksum nothing shows that the content is the same.
+    content = f"{bytes(checksum).hex()} {int(blob.creation_time.timestamp())}" if checksum else ""
+    metadata = sorted((name.lower(), value or "") for name, value in (blob.metadata or {}).items())
+    labels = json.dumps(metadata) if metadata else ""
+    return Blob(key, blob.size, blob.last_modified, blob.etag, content, labels, blob.blob_type != "BlockBlob")
 
 
 def _is_folder(blob: Any) -> bool:
@@ -113,13 +123,12 @@ class AzureQueue:
     """One Storage queue, signed in to as the blobs are."""
 
     def __init__(self, url: str, conn_id: str | None) -> None:
-        service = _service(conn_id, "" if conn_id else urlsplit(url).netloc.replace(".queue.", ".blob."))
-        credential = service.credential or urlsplit(service.url).query or None
+        account = open_account(conn_id, "" if conn_id else urlsplit(url).netloc.replace(".queue.", ".blob."))
+        credential = account.service.credential or urlsplit(account.service.url).query or None
         if hasattr(credential, "account_key"):
-            credential = {"account_name": service.account_name, "account_key": service.credential.account_key}
-        self._client = import_extra("azure.storage.queue", "azure").QueueClient.from_queue_url(
-            url, credential
-        )
+            credential = {"account_name": account.name, "account_key": account.service.credential.account_key}
+        queue = import_extra("azure.storage.queue", "azure")
+        self._client = queue.QueueClient.from_queue_url(url, credential, **account.transport)
 
     def receive(self) -> list[Message]:
         found = self._client.receive_messages(

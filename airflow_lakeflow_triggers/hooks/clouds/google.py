@@ -2,68 +2,83 @@
 
 import os
 from collections.abc import Iterator
-from datetime import UTC
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import import_extra
-from airflow_lakeflow_triggers.hooks.clouds import RETRIES
-from airflow_lakeflow_triggers.sources.stores.objects import Blob
+from airflow_lakeflow_triggers.hooks.naming import connection_error, name_login
+from airflow_lakeflow_triggers.sources.stores.objects import Blob, GcsStore
+
+_FIELDS = "items(name,size,timeCreated,generation),nextPageToken"
+_USUAL_ENDPOINT = "https://storage.googleapis.com"
+_RETRY_SECONDS = 60
 
 
 class GcsBucket:
-    """One bucket. The connection's extra may give an ``endpoint_url``, for an emulator."""
+    """One bucket."""
 
-    # obstore speaks the XML API and the SDK the JSON one, whose etags differ. GCS takes one write a second
-    # to an object, so the time tells versions apart.
-    has_etags = False
+    conn_types = ("google_cloud_platform",)
+    starts_at_a_key = True
 
     def __init__(self, url: str, conn_id: str | None) -> None:
         storage = import_extra("google.cloud.storage", "google")
-        self._endpoint = os.environ.get("STORAGE_EMULATOR_HOST")
+        self.login, self._conn_id = name_login(conn_id), conn_id
+        extra: dict[str, Any] = {}
         if conn_id:
-            hook = import_extra("airflow.providers.google.common.hooks.base_google", "google").GoogleBaseHook(
-                conn_id
-            )
-            self._credentials = hook.get_credentials()
-            self._endpoint = hook.extras.get("endpoint_url", self._endpoint)
+            module = import_extra("airflow.providers.google.common.hooks.base_google", "google")
+            hook = module.GoogleBaseHook(conn_id)
+            self._credentials, project = hook.get_credentials_and_project_id()
+            extra = hook.extras
         else:
             scopes = ["https://www.googleapis.com/auth/devstorage.read_write"]
-            self._credentials = import_extra("google.auth", "google").default(scopes)[0]
-        options = {"api_endpoint": self._endpoint} if self._endpoint else None
-        self._bucket = storage.Client(None, self._credentials, client_options=options).bucket(
-            url.split("/")[2]
+            self._credentials, project = import_extra("google.auth", "google").default(scopes)
+        # The names with a dot are those that the provider's file system reads.
+        options = {
+            "api_endpoint": extra.get("endpoint_url") or extra.get("gcs.endpoint"),
+            "universe_domain": os.environ.get("GOOGLE_CLOUD_UNIVERSE_DOMAIN") or None,
+        }
+        is_requester_pays = str(extra.get("gcs.requester-pays")).lower() == "true"
+        if is_requester_pays and not project:
+            raise connection_error(conn_id, 'has "gcs.requester-pays", but no "project" to bill. Give one.')
+        self._client = storage.Client(None, self._credentials, client_options=options)
+        self._bucket = self._client.bucket(url.split("/")[2], project if is_requester_pays else None)
+        self._retry = import_extra("google.cloud.storage.retry", "google").DEFAULT_RETRY.with_timeout(
+            _RETRY_SECONDS
         )
 
-    def _token(self) -> dict[str, Any]:
-        if not self._credentials.valid:
-            self._credentials.refresh(import_extra("google.auth.transport.requests", "google").Request())
-        expiry = self._credentials.expiry
-        return {"token": self._credentials.token, "expires_at": expiry and expiry.replace(tzinfo=UTC)}
+    def store(self, prefix: str) -> GcsStore:
+        """Return the objects under a prefix."""
+        return GcsStore(self, prefix)
 
-    def native(self) -> Any:
-        from obstore.store import GCSStore
-
-        if self._endpoint or self._token()["token"] is None:
-            return None
-        provider: Any = self._token
-        return GCSStore(self._bucket.name, credential_provider=provider, retry_config=RETRIES)
+    def native(self) -> None:
+        """Do without obstore, whose listing has no time but one that a change of storage class moves."""
 
     def delta_options(self) -> dict[str, str]:
         """Return the same identity as options for deltalake."""
-        token = self._token()["token"]
-        place = {"google_base_url": self._endpoint, "allow_http": "true"} if self._endpoint else {}
+        if self._bucket.user_project:
+            raise connection_error(
+                self._conn_id,
+                'has "gcs.requester-pays", which deltalake cannot send. Use another connection.',
+            )
+        if not self._credentials.valid:
+            self._credentials.refresh(import_extra("google.auth.transport.requests", "google").Request())
+        token, endpoint = self._credentials.token, self._client.api_endpoint
+        place = {} if endpoint == _USUAL_ENDPOINT else {"google_base_url": endpoint, "allow_http": "true"}
         return place | ({"google_bearer_token": token} if token else {"google_skip_signature": "true"})
 
     def list(self, prefix: str, start_after: str | None) -> Iterator[Blob]:
-        return map(_describe, self._bucket.list_blobs(prefix=prefix, start_offset=start_after))
+        found = self._bucket.list_blobs(
+            prefix=prefix, start_offset=start_after, fields=_FIELDS, retry=self._retry
+        )
+        return map(_describe, found)
 
     def head(self, key: str) -> Blob | None:
-        found = self._bucket.get_blob(key)
+        found = self._bucket.get_blob(key, retry=self._retry)
         return found and _describe(found)
 
     def read(self, key: str) -> bytes:
-        return bytes(self._bucket.blob(key).download_as_bytes())
+        return bytes(self._bucket.blob(key).download_as_bytes(retry=self._retry))
 
 
 def _describe(blob: Any) -> Blob:
-    return Blob(blob.name, blob.size, blob.updated, "")
+    # An upload makes a new generation. A change of metadata or storage class moves only "updated" and the etag.
+    return Blob(blob.name, blob.size, blob.time_created, str(blob.generation))

@@ -34,6 +34,11 @@ def size_of(stamp: Stamp) -> int:
     return stamp >> 64 & LOW_64
 
 
+def tag_of(stamp: Stamp) -> int:
+    """Return the checksum of the etag in a stamp, which is 0 if there was none."""
+    return stamp >> 128 & 0xFFFFFFFF
+
+
 def modified_ns(stamp: Stamp) -> int:
     """Return the modified time in a stamp, in nanoseconds."""
     return (stamp + (1 << 63) & LOW_64) - (1 << 63)
@@ -42,6 +47,11 @@ def modified_ns(stamp: Stamp) -> int:
 def modified_at(stamp: Stamp) -> datetime:
     """Return the modified time in a stamp."""
     return EPOCH + timedelta(microseconds=modified_ns(stamp) // 1000)
+
+
+def cause_of(error: BaseException) -> str:
+    """Put a library's error on one line. Some have no text."""
+    return " ".join(str(error).split()).rstrip(".") or type(error).__name__
 
 
 class ListAgainError(Exception):

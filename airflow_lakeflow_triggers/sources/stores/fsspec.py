@@ -1,10 +1,12 @@
-"""A folder on any fsspec file system."""
+"""A session with any fsspec file system."""
 
-from collections.abc import Callable, Iterator
+import posixpath
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from airflow_lakeflow_triggers.sources.stores.base import Listing, Stamp, Store, make_stamp, nanoseconds
+from airflow_lakeflow_triggers.errors import SourceError
+from airflow_lakeflow_triggers.sources.stores.base import Stamp, make_stamp, nanoseconds
+from airflow_lakeflow_triggers.sources.stores.sessions import Entry, Kind, Session
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -14,61 +16,63 @@ _TIME_KEYS = ("LastModified", "last_modified", "updated", "mtime", "modify", "mo
 _ETAG_KEYS = ("ETag", "etag")
 
 
-class FsspecStore(Store):
+class FsspecSession(Session):
     """Lists without fsspec's cache, which would hide new files."""
 
-    atomic = False
-
-    def __init__(self, fs: "AbstractFileSystem", url: str) -> None:
+    def __init__(self, fs: "AbstractFileSystem") -> None:
         self._fs = fs
-        self._root: str = fs._strip_protocol(url).rstrip("/") + "/"
-        self._prefix = "/" + self._root.lstrip("/")
 
-    def walk(self, skip: Callable[[str], object]) -> Listing:
-        self._fs.invalidate_cache()
-        for info in self._descend(skip):
-            if info["type"] == "file":
-                yield ("/" + info["name"].lstrip("/")).removeprefix(self._prefix), self._stamp(info)
+    def path_of(self, url: str) -> str:
+        """Return a folder's path, as the file system writes it."""
+        path: str = self._fs._strip_protocol(url)
+        return path.rstrip("/") or path
 
-    def _descend(self, skip: Callable[[str], object]) -> Iterator[dict[str, Any]]:
+    def entries(self, folder: str) -> list[Entry]:
+        self._forget()
         # Not fs.find(): it passes over a folder that it cannot list, whose files would then look deleted.
-        pending = [self._root]
-        while pending:
-            folder = pending.pop()
-            try:
-                entries = self._fs.ls(folder, detail=True)
-            except FileNotFoundError:
-                if folder == self._root:
-                    raise
-                continue
-            for info in entries:
-                name = info["name"].rstrip("/")
-                if info["type"] != "directory":
-                    yield info
-                elif name != folder.rstrip("/") and not skip(name.rpartition("/")[2]):
-                    pending.append(name)
+        found = self._fs.ls(folder, detail=True)
+        return [
+            self._entry(info)
+            for info in found
+            if info["type"] in ("file", "directory") and info["name"].strip("/") != folder.strip("/")
+        ]
 
-    def stamp(self, path: str) -> Stamp | None:
-        self._fs.invalidate_cache()
-        try:
-            return self._stamp(self._fs.info(self._root + path))
-        except FileNotFoundError:
-            return None
+    def follow(self, path: str) -> Entry:
+        self._forget()
+        return self._entry(self._fs.info(path))
 
     def read(self, path: str) -> bytes:
-        return bytes(self._fs.cat_file(self._root + path))
+        return bytes(self._fs.cat_file(path))
+
+    def close(self) -> None:
+        """Do nothing: a file system hangs up when it is dropped."""
+
+    def _forget(self) -> None:
+        self._fs.invalidate_cache()
+        # Not every file system that fills this also clears it.
+        self._fs.dircache.clear()
+
+    def _entry(self, info: dict[str, Any]) -> Entry:
+        name = posixpath.basename(info["name"].rstrip("/"))
+        if info["type"] == "directory":
+            return Entry(name, Kind.FOLDER)
+        return Entry(name, Kind.FILE, self._stamp(info))
 
     def _stamp(self, info: dict[str, Any]) -> Stamp:
         moment = next((info[key] for key in _TIME_KEYS if info.get(key) is not None), None)
         etag = next((info[key] for key in _ETAG_KEYS if info.get(key)), "")
-        when = _as_time(self._fs.modified(info["name"]) if moment is None else moment)
+        try:
+            when = _as_time(self._fs.modified(info["name"]) if moment is None else moment)
+        except NotImplementedError:
+            raise SourceError(
+                "its file system gives no modified times. Watch it by another protocol."
+            ) from None
         return make_stamp(int(info["size"] or 0), nanoseconds(when), etag)
 
 
 def _as_time(moment: datetime | float | str) -> datetime:
     if isinstance(moment, str):
-        # FTP writes 20270131060000.
-        moment = datetime.fromisoformat(f"{moment[:8]}T{moment[8:]}" if moment[:14].isdigit() else moment)
+        moment = datetime.fromisoformat(moment)
     if isinstance(moment, datetime):
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     # HDFS counts in milliseconds.

@@ -2,37 +2,58 @@
 A prefix in an object store.
 
 Listing goes through obstore, at a twentieth of the CPU of the clouds' own SDKs. The SDK takes over for
-credentials that obstore cannot use, and for keys that it cannot represent, such as one with ``//`` in it.
+settings that obstore cannot follow, and for keys that it cannot represent, such as one with ``//`` in it.
 Both give the same stamps, so the switch fires nothing.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from airflow_lakeflow_triggers.errors import SourceError
-from airflow_lakeflow_triggers.sources.stores.base import ListAgainError, Listing, Stamp, Store, make_stamp
-
-_CHUNK = 5000
+from airflow_lakeflow_triggers.sources.stores.base import (
+    ListAgainError,
+    Listing,
+    Stamp,
+    Store,
+    make_stamp,
+    modified_ns,
+    size_of,
+    tag_of,
+)
+from airflow_lakeflow_triggers.sources.stores.ranges import Page, RangeLister, pages_after
 
 
 class Blob(NamedTuple):
-    """An object, as an SDK describes it."""
+    """
+    An object, as an SDK describes it. Only Azure gives the fields after ``etag``.
+
+    :param content: What stays the same until it is uploaded again, or nothing if that is not known.
+    :param labels: Its metadata, as text.
+    :param can_grow: Whether it is of a kind that is created first, and written afterwards.
+    """
 
     key: str
     size: int
     modified: datetime
     etag: str
+    content: str = ""
+    labels: str = ""
+    can_grow: bool = False
 
 
 class Bucket(Protocol):
     """A bucket or container, through its cloud's SDK."""
 
-    has_etags: bool
-    """Whether every API of the cloud gives an object the same etag."""
+    login: str
+    """How errors name the login."""
+
+    starts_at_a_key: bool
+    """Whether a listing is in the order of its keys, and can start at any of them."""
 
     def native(self) -> Any:
-        """Return the same bucket as an obstore store, or ``None`` if obstore cannot sign in the same way."""
+        """Return the same bucket as an obstore store, or ``None`` if obstore cannot reach it in the same way."""
         ...
 
     def list(self, prefix: str, start_after: str | None) -> Iterator[Blob]:
@@ -57,62 +78,58 @@ class ObjectStore(Store):
         self._bucket = bucket
         self._prefix = f"{prefix}/" if prefix else ""
         self._native = bucket.native()
+        self._ranges = RangeLister(self._native, self._prefix)
         self._markers: set[tuple[str, Stamp]] = set()
 
     def walk(self, skip: Callable[[str], object]) -> Listing:
         return self._list(None)
 
-    def list_from(self, path: str) -> Listing:
+    def list_from(self, path: str) -> Listing | None:
+        if not (self._native or self._bucket.starts_at_a_key):
+            return None
         return self._list(self._prefix + path[:-1])
 
     def _list(self, start_after: str | None) -> Listing:
-        try:
-            yield from self._list_natively(start_after) if self._native else self._list_by_sdk(start_after)
-        except Exception as error:
-            if self._native and (
-                type(error).__name__ == "InvalidPathError" or "Could not parse path" in str(error)
-            ):
-                self._native = None
-                raise ListAgainError from error
-            # Not least a missing bucket, which must not pass for a folder that is yet to be made.
-            raise _explain(error) from error
+        return self._list_natively(start_after) if self._native else self._list_by_sdk(start_after)
 
     def _list_natively(self, start_after: str | None) -> Listing:
-        from arro3.core import DataType
-
-        cut, has_etags = len(self._prefix), self._bucket.has_etags
-        for batch in self._native.list(
-            self._prefix or None, offset=start_after, chunk_size=_CHUNK, return_arrow=True
-        ):
-            micros = batch["last_modified"].cast(DataType.int64()).to_pylist()
-            keys, sizes, etags = (batch[name].to_pylist() for name in ("path", "size", "e_tag"))
-            for key, size, moment, etag in zip(keys, sizes, micros, etags, strict=True):
-                if len(key) > cut:
-                    yield (
-                        key[cut:],
-                        make_stamp(size, moment // 10**6 * 10**9, etag if has_etags and etag else ""),
-                    )
+        pages: Iterator[Page]
+        if start_after is None and self._bucket.starts_at_a_key:
+            pages = self._ranges.pages()
+        else:
+            pages = pages_after(self._native, self._prefix, start_after)
+        cut = len(self._prefix)
+        try:
+            for page in pages:
+                for key, size, microseconds, etag in zip(*page, strict=True):
+                    if len(key) > cut:
+                        yield key[cut:], make_stamp(size, microseconds // 10**6 * 10**9, etag or "")
+        except Exception as error:
+            # obstore gives this no type of its own in a listing.
+            if type(error).__name__ == "InvalidPathError" or "Could not parse path" in str(error):
+                self._native = None
+                raise ListAgainError from error
+            raise self._explain(error) from error
 
     def _list_by_sdk(self, start_after: str | None) -> Listing:
-        for blob in self._bucket.list(self._prefix, start_after):
-            if not blob.key.endswith("/"):
-                yield blob.key.removeprefix(self._prefix), self._stamp(blob)
+        with self._explaining():
+            for blob in self._bucket.list(self._prefix, start_after):
+                if not blob.key.endswith("/"):
+                    yield blob.key.removeprefix(self._prefix), self._stamp(blob)
 
     def _stamp(self, blob: Blob) -> Stamp:
         # In whole seconds, which is all that a HEAD request gives.
-        return make_stamp(
-            blob.size, int(blob.modified.timestamp()) * 10**9, blob.etag if self._bucket.has_etags else ""
-        )
+        return make_stamp(blob.size, int(blob.modified.timestamp()) * 10**9, blob.etag)
 
     def stamp(self, path: str) -> Stamp | None:
-        try:
+        with self._explaining():
             blob = self._bucket.head(self._prefix + path)
-        except Exception as error:
-            raise _explain(error) from error
         return blob and self._stamp(blob)
 
     def confirm_empty(self, path: str, stamp: Stamp) -> Stamp | None:
         # obstore drops the slash that ends a folder marker's key.
+        if not self._native:
+            return stamp
         if (path, stamp) in self._markers:
             return None
         if (real := self.stamp(path)) is None:
@@ -121,17 +138,34 @@ class ObjectStore(Store):
 
     def read(self, path: str) -> bytes:
         key = self._prefix + path
-        try:
+        with self._explaining():
             return bytes(self._native.get(key).bytes()) if self._native else self._bucket.read(key)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
-            raise _explain(error) from error
+            # Not least a missing bucket, which must not pass for a folder that is yet to be made.
+            raise self._explain(error) from error
+
+    def _explain(self, error: Exception) -> SourceError:
+        text = str(error).partition("\n\nDebug source")[0]
+        # An error's body may echo the request, with its key id and signature.
+        head, _, body = text.partition("<?xml")
+        code = body.partition("<Code>")[2].partition("<")[0]
+        cause = " ".join([*head.split(), code]).strip()
+        return SourceError(
+            f"{self._bucket.login} cannot read the bucket ({cause}). Check the bucket's name, and the "
+            "connection's keys, rights and endpoint."
+        )
 
 
-def _explain(error: Exception) -> SourceError:
-    text = str(error).partition("\n\nDebug source")[0]
-    # An error's body may echo the request, with its key id and signature.
-    head, _, body = text.partition("<?xml")
-    code = body.partition("<Code>")[2].partition("<")[0]
-    return SourceError(
-        f"{head.strip()} {code}".strip() + ". Check the bucket's name, and the connection's keys and rights."
-    )
+class GcsStore(ObjectStore):
+    """Objects whose stamps hold their generation, and when it was created."""
+
+    def same_version(self, old: Stamp, new: Stamp) -> bool:
+        if tag_of(old):
+            return old == new
+        # Format 1 stored no generation, and the time of the last change of any kind.
+        return size_of(old) == size_of(new) and modified_ns(new) <= modified_ns(old)
