@@ -7,6 +7,7 @@ from airflow.serialization.decoders import decode_timetable
 
 import airflow_lakeflow_triggers as lakeflow
 from airflow_lakeflow_triggers.sensors import FileArrivalSensor
+from airflow_lakeflow_triggers.windows.published import Published
 from tests.support import format1
 
 NAMES, SERIALISED = format1("names"), format1("serialised")
@@ -21,6 +22,11 @@ def inlets(dag):
 def test_a_watchers_asset_keeps_its_name(kind, spec, name):
     dag = lakeflow.LakeflowDag("orders", getattr(lakeflow, kind).model_validate(spec))
     assert inlets(dag)[name] == NAMES["uris"][name]
+
+
+def test_a_published_grid_opens():
+    stored = {"version": 1, "window": {"start": "2027-01-01T00:00:00Z", "size": 3600.0}, "problem": None}
+    assert Published.model_validate(stored).window == lakeflow.TumblingWindow("2027-01-01", "1 hour")
 
 
 def test_the_assets_of_windows_and_sensors_keep_their_names():

@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple
 
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
-from airflow.timetables.base import DagRunInfo
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.timetables.base import DagRunInfo, TimeRestriction
 from airflow.utils.state import DagRunState
 from airflow.utils.types import DagRunType
 from pydantic import BaseModel
@@ -21,6 +22,7 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from airflow_lakeflow_triggers.calendars.zones import plain
+from airflow_lakeflow_triggers.internals.asset_state import SessionStore
 from airflow_lakeflow_triggers.internals.guard import guarded
 from airflow_lakeflow_triggers.internals.kept_state import kept_state
 from airflow_lakeflow_triggers.stored import asset_name
@@ -53,6 +55,7 @@ class History:
     def __init__(self, session: Session, dag_id: str) -> None:
         self.session = session
         self.dag_id = dag_id
+        self._clock_asset = asset_name(dag_id, "clock")
         self._scheduled: tuple[ColumnElement[bool], ...] = (
             DagRun.dag_id == dag_id,
             DagRun.run_type == DagRunType.SCHEDULED,
@@ -92,14 +95,32 @@ class History:
         Cleaning the database keeps only the run that started last, which may be a backfill, or an old run that
         was cleared. A run that was never cleared started in its turn, and so is believed.
         """
-        store = kept_state(self.session, asset_name(self.dag_id, "clock"))
-        stored = _Reached.model_validate(store.get(_REACHED_KEY) or {}).time
+        remembered = self.remembered_time()
         newest = next(iter(self.latest()), None)
-        if newest is None or (stored and newest.was_cleared and newest.end < stored):
-            return stored
-        if newest.end != stored:
+        if newest is None or (remembered and newest.was_cleared and newest.end < remembered):
+            return remembered
+        if newest.end != remembered:
+            store = kept_state(self.session, self._clock_asset)
             store.set(_REACHED_KEY, _Reached(time=newest.end).model_dump(mode="json"))
         return newest.end
+
+    def remembered_time(self) -> datetime | None:
+        """Return what :meth:`last_caught_up` last found."""
+        store = SessionStore.named(self.session, self._clock_asset)
+        if store is None or self.is_blank():
+            return None
+        return _Reached.model_validate(store.get(_REACHED_KEY) or {}).time
+
+    def is_blank(self) -> bool:
+        """Return whether the DAG is new, or was deleted. Cleaning the database always leaves a run that says no."""
+        kept = select(DagRun.id).where(DagRun.dag_id == self.dag_id, DagRun.run_type != DagRunType.MANUAL)
+        return self.session.scalar(kept.limit(1)) is None
+
+    def restriction(self) -> TimeRestriction:
+        """Return the dates between which the DAG may run."""
+        dag: Any = SerializedDagModel.get_dag(self.dag_id, session=self.session)
+        restriction: TimeRestriction = dag._time_restriction
+        return restriction
 
     def count_unfinished(self) -> int:
         """Count the scheduled runs that are queued or running."""

@@ -31,7 +31,7 @@ def run_started(run: DagRun, spec: TumblingWindow) -> None:
 
 def run_ended(run: DagRun, spec: TumblingWindow, cause: str) -> None:
     """
-    Note a run's outcome, and let the next window of a self-dependent DAG go at once.
+    Note a run's outcome, and let the next window go at once.
 
     :param cause: Airflow's name for why the run ended.
     """
@@ -42,12 +42,15 @@ def run_ended(run: DagRun, spec: TumblingWindow, cause: str) -> None:
         if _may_have_lost_tasks(session, run, cause) and restore_tasks(session, run):
             run.set_state(DagRunState.QUEUED)
         RecordKeeper(session, run.dag_id, spec.grid).note(run)
-    # A run that a person has declared a success may have had no slot.
-    if cause == "success" and run.state == DagRunState.SUCCESS and spec.is_self_dependent:
-        with guarded(session, run.dag_id, "hand a slot to the next window, whose gate takes it instead"):
-            window = window_of(spec, run)
-            if window.start == run.logical_date:
-                SlotKeeper(session, run.dag_id, spec).hand_over(window)
+    if not spec.depends_on or run.state == DagRunState.QUEUED:
+        return
+    with guarded(session, run.dag_id, "hand a slot to the next window, whose gate takes it instead"):
+        slots = SlotKeeper(session, run.dag_id, spec)
+        slots.readmit()
+        window = window_of(spec, run)
+        # A run that a person has declared a success may have had no slot.
+        if cause == "success" and spec.is_self_dependent and window.start == run.logical_date:
+            slots.hand_over(window)
 
 
 def _may_have_lost_tasks(session: Session, run: DagRun, cause: str) -> bool:

@@ -39,6 +39,7 @@ class RecordKeeper:
         self._session = session
         self._dag_id = dag_id
         self._grid = grid
+        self._history = History(session, dag_id)
         self._store = SessionStore.named(session, windows_asset(dag_id))
 
     def stored(self) -> WindowRecord:
@@ -61,6 +62,12 @@ class RecordKeeper:
             self._store.delete(key)
         return record
 
+    def has_finished(self, window: Window) -> bool:
+        """Return whether a window that has no run has finished. The caller holds the DAG's lock."""
+        # Once its first run exists, nothing shows that a DAG was deleted to start afresh.
+        record = self.save() if self._history.is_blank() else self._with_notes(self._note_keys())
+        return record.has_finished(window)
+
     def note(self, run: DagRun) -> None:
         """Leave word of how a run stands now."""
         stretch = self._stretch_of(run)
@@ -72,7 +79,7 @@ class RecordKeeper:
         return sorted(self._store.keys(_NOTES)) if self._store else []
 
     def _updated(self, note_keys: list[str]) -> WindowRecord:
-        record = WindowRecord() if self._was_deleted() else self._with_notes(note_keys)
+        record = WindowRecord() if self._history.is_blank() else self._with_notes(note_keys)
         others = list(self._stretches(DagRun.state.in_((*UNFINISHED, DagRunState.FAILED))))
         # A run from before a change of size says less than the runs that have covered its time since.
         windows = [each for each in others if self._is_window(each)]
@@ -81,13 +88,8 @@ class RecordKeeper:
             each for each in resized if not record.has_succeeded(Window(each.start, each.end))
         )
         record = record.with_outcomes(self._new_successes(record)).with_outcomes(windows)
-        ends = [run.end for run in History(self._session, self._dag_id).latest()]
+        ends = [run.end for run in self._history.latest()]
         return record.model_copy(update={"reached": max(filter(None, [record.reached, *ends]), default=None)})
-
-    def _was_deleted(self) -> bool:
-        # Cleaning the database always leaves one such run. Without any, the DAG was deleted, to start afresh.
-        kept = select(DagRun.id).where(DagRun.dag_id == self._dag_id, DagRun.run_type != DagRunType.MANUAL)
-        return self._session.scalar(kept.limit(1)) is None
 
     def _with_notes(self, keys: list[str]) -> WindowRecord:
         notes = (WindowRecord.read(self._store and self._store.get(key)) for key in keys)

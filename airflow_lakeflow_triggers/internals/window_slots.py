@@ -4,9 +4,11 @@ What the scheduler does about ``max_concurrency`` that gates cannot do for thems
 A trigger cannot give up its run's place, and a run that has no gate to pass takes a slot without asking.
 """
 
+from functools import cached_property
 from typing import Any
 
 from airflow.models.backfill import Backfill, BackfillDagRun
+from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.trigger import Trigger
@@ -54,12 +56,21 @@ class SlotKeeper:
         if not self._spec.depends_on:
             if run.backfill:
                 # Airflow counts a backfill apart, and would start again at every pass what is sent back.
-                run.backfill.max_active_runs = min(run.backfill.max_active_runs, self._spec.max_concurrency)
+                run.backfill.max_active_runs = min(run.backfill.max_active_runs, self._limit)
         elif not self._count(DagRun.id == run.id, self._has_gate(TaskInstanceState.SUCCESS)):
             return
-        if self._count_executing() > self._spec.max_concurrency:
+        if self._count_executing() > self._limit:
             run.set_state(DagRunState.QUEUED)
             run.last_scheduling_decision = utc_now()  # This puts it behind other DAGs' queued runs.
+
+    def readmit(self) -> None:
+        """Give a free slot to a run that is past its gate and was sent back, before a waiting gate takes it."""
+        sent_back = select(DagRun).filter_by(dag_id=self._dag_id, state=DagRunState.QUEUED, backfill_id=None)
+        sent_back = sent_back.where(self._has_gate(TaskInstanceState.SUCCESS)).order_by(DagRun.logical_date)
+        run = self._session.scalar(sent_back.limit(1))
+        if run and self._count_executing() < self._limit:
+            run.set_state(DagRunState.RUNNING)
+            self._session.flush()
 
     def hand_over(self, succeeded: Window) -> None:
         """
@@ -68,7 +79,7 @@ class SlotKeeper:
         That window's gate would find the same a second or two later, which is most of the time that a backfill
         of short windows takes. It cannot be passing by itself, as it cannot see this success until it commits.
         """
-        if self._count_executing() >= self._spec.max_concurrency:
+        if self._count_executing() >= self._limit:
             return
         waiting = select(TaskInstance, DagRun).join(TaskInstance.dag_run)
         waiting = waiting.where(self._running, gates(self._dag_id, TaskInstanceState.DEFERRED))
@@ -87,6 +98,13 @@ class SlotKeeper:
             self._requeue_waiting()
         elif self._spec.is_self_dependent:
             self._unblock()
+
+    @cached_property
+    def _limit(self) -> int:
+        if self._spec.depends_on:
+            return self._spec.max_concurrency
+        # The same on a LakeflowDag. A plain DAG has its own.
+        return self._session.get_one(DagModel, self._dag_id).max_active_runs or self._spec.max_concurrency
 
     def _has_gate(self, state: TaskInstanceState) -> ColumnElement[bool]:
         return exists().where(gates(self._dag_id, state), TaskInstance.run_id == DagRun.run_id)
@@ -120,7 +138,7 @@ class SlotKeeper:
 
     def _requeue_waiting(self) -> None:
         """Hold the runs that waited at a gate which the DAG no longer has. They would all execute at once."""
-        excess = self._count() - self._spec.max_concurrency
+        excess = self._count() - self._limit
         if excess > 0:
             waiting = select(DagRun).where(self._running, self._has_gate(TaskInstanceState.DEFERRED))
             for run in self._session.scalars(waiting.order_by(DagRun.logical_date.desc()).limit(excess)):

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pendulum
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 
+from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.calendars.zones import plain
-from airflow_lakeflow_triggers.errors import DefinitionError
+from airflow_lakeflow_triggers.errors import DefinitionError, LakeflowError
 from airflow_lakeflow_triggers.internals.database import storable_times
 
 if TYPE_CHECKING:
+    from airflow.models.dag import DagModel
     from airflow.models.dagrun import DagRun
 
     from airflow_lakeflow_triggers.internals.history import History, PastRun
@@ -82,6 +84,10 @@ class HistoryTimetable(Timetable):
         """Return the next run."""
         raise NotImplementedError
 
+    def has_run(self, interval: Window, history: "History") -> bool:
+        """Return whether a data interval is known to have had a run, which has since been deleted."""
+        return False
+
     def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
         return DataInterval.exact(run_after)
 
@@ -97,22 +103,52 @@ class HistoryTimetable(Timetable):
     def next_dagrun_info_v2(
         self, *, last_dagrun_info: DagRunInfo | None, restriction: TimeRestriction
     ) -> DagRunInfo | None:
-        earliest, latest = (each and plain(each) for each in (restriction.earliest, restriction.latest))
         history: History | None = getattr(last_dagrun_info, "history", None)
         if history is None:
             given = last_dagrun_info.data_interval if last_dagrun_info else None
             last = (plain(given.start), plain(given.end)) if given else None
-            return _storable(self.answer(Question(last, earliest, latest, restriction.catchup, None)))
+            return _storable(self.answer(_question(last, restriction, None)))
         with history.guarded("plan its next run"):
-            last = next(((run.start, run.end) for run in history.latest()), None)
-            return _storable(self.answer(Question(last, earliest, latest, restriction.catchup, history)))
+            return self._answer_with(history, restriction)
         return None
+
+    def next_run_info_from_dag_model(self, *, dag_model: "DagModel") -> DagRunInfo | None:
+        """
+        Return the run that the scheduler is about to create, or plan anew if that would be a repeat.
+
+        A plan is that wrong when `airflow db clean` has left no scheduled run: Airflow then asks for a first one.
+        """
+        from airflow_lakeflow_triggers.internals.history import History
+
+        planned = super().next_run_info_from_dag_model(dag_model=dag_model)
+        history = History.of(dag_model)
+        if history is None or planned is None or planned.data_interval is None:
+            return planned
+        instead = None
+        with history.guarded("create its next run"):
+            if not self.has_run(Window(*map(plain, planned.data_interval)), history):
+                return planned
+            instead = self._answer_with(history, history.restriction())
+        history.replan(instead)
+        # Airflow logs this, and goes on to the next DAG.
+        raise LakeflowError(f"No run is created for {planned.logical_date}, as it may have had one already.")
+
+    def _answer_with(self, history: "History", restriction: TimeRestriction) -> DagRunInfo | None:
+        last = next(((run.start, run.end) for run in history.latest()), None)
+        return _storable(self.answer(_question(last, restriction, history)))
 
     def next_dagrun_info(
         self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
     ) -> DagRunInfo | None:
         last = DagRunInfo.interval(*last_automated_data_interval) if last_automated_data_interval else None
         return self.next_dagrun_info_v2(last_dagrun_info=last, restriction=restriction)
+
+
+def _question(
+    last: tuple[datetime, datetime] | None, restriction: TimeRestriction, history: "History | None"
+) -> Question:
+    earliest, latest = (each and plain(each) for each in (restriction.earliest, restriction.latest))
+    return Question(last, earliest, latest, restriction.catchup, history)
 
 
 def _storable(run: DagRunInfo | None) -> DagRunInfo | None:

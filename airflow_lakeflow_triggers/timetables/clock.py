@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta, tzinfo
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from airflow.timetables.base import DagRunInfo
 
+from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.calendars.zones import before_repeat, find_zone
 from airflow_lakeflow_triggers.specs.base import InstantLike
 from airflow_lakeflow_triggers.specs.clock import (
@@ -19,6 +20,9 @@ from airflow_lakeflow_triggers.specs.clock import (
 )
 from airflow_lakeflow_triggers.specs.durations import DurationLike
 from airflow_lakeflow_triggers.timetables import base
+
+if TYPE_CHECKING:
+    from airflow_lakeflow_triggers.internals.history import History
 
 _KINDS: dict[str, type[ClockTrigger]] = {kind.__name__: kind for kind in (Cron, Periodic, Recurrence)}
 _TICK = timedelta.resolution
@@ -55,6 +59,10 @@ class ClockTimetable(base.HistoryTimetable):
         timetable = cls.__new__(cls)
         ClockTimetable.__init__(timetable, *clocks)
         return timetable
+
+    def has_run(self, interval: Window, history: "History") -> bool:
+        reached = None if history.latest() else history.remembered_time()
+        return reached is not None and interval.end <= reached
 
     def answer(self, question: base.Question) -> DagRunInfo | None:
         catches_up = question.catchup or any(clock.backfill_from for clock in self.clocks)

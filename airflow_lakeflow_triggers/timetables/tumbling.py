@@ -9,15 +9,12 @@ from airflow.utils.types import DagRunType
 
 from airflow_lakeflow_triggers.calendars.spans import Window, describe_span
 from airflow_lakeflow_triggers.calendars.zones import plain
-from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.timetables import base
 from airflow_lakeflow_triggers.windows import pace
 from airflow_lakeflow_triggers.windows.record import WindowRecord
 
 if TYPE_CHECKING:
-    from airflow.models.dag import DagModel
-
     from airflow_lakeflow_triggers.internals.history import History
 
 
@@ -71,30 +68,10 @@ class TumblingWindowTimetable(base.HistoryTimetable):
         record = WindowRecord(reached=question.last[1] if question.last else None)
         return self._run_of(next(self._ahead(record, question), None), question)
 
-    def next_run_info_from_dag_model(self, *, dag_model: "DagModel") -> DagRunInfo | None:
-        """
-        Return the run that the scheduler is about to create, unless that window has finished.
-
-        A plan can be that wrong if the database was cleaned since, or if the one run that cleaning left was
-        started by an operator: Airflow then asks for a first run.
-        """
-        from airflow_lakeflow_triggers.internals.history import History
+    def has_run(self, interval: Window, history: "History") -> bool:
         from airflow_lakeflow_triggers.internals.window_record import RecordKeeper
 
-        planned = super().next_run_info_from_dag_model(dag_model=dag_model)
-        history = History.of(dag_model)
-        if history is None or planned is None or planned.data_interval is None:
-            return planned
-        window, instead = Window(*map(plain, planned.data_interval)), None
-        with history.guarded("create its next window"):
-            if not RecordKeeper(history.session, history.dag_id, self.spec.grid).save().has_finished(window):
-                return planned
-            instead = self.answer(base.Question(None, None, None, True, history))
-        history.replan(instead)
-        # Airflow logs this, and goes on to the next DAG.
-        raise LakeflowError(
-            f"The window {window} is not created: it has already run, or its record is unreadable."
-        )
+        return RecordKeeper(history.session, history.dag_id, self.spec.grid).has_finished(interval)
 
     def _answer_from_history(self, question: base.Question, history: "History") -> DagRunInfo | None:
         from airflow_lakeflow_triggers.internals.window_definitions import publish

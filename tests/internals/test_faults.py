@@ -42,7 +42,7 @@ def _clock_behind(monkeypatch):
 @pytest.mark.parametrize(
     ("dag", "owner", "method", "purpose"),
     [
-        (source("faulty", 2), RecordKeeper, "save", "create its next window"),
+        (source("faulty", 2), RecordKeeper, "has_finished", "create its next run"),
         (source("faulty", 2), History, "first_free", "plan its next run"),
         (source("faulty", 2), SlotKeeper, "admit", "start a window"),
         (on_a_clock(HOURLY), History, "first_free", "plan its next run"),

@@ -1,5 +1,7 @@
+import pytest
 from airflow.api.common.delete_dag import delete_dag
 from airflow.models.dagrun import DagRun
+from airflow.utils.types import DagRunType
 from sqlalchemy import update
 
 from tests.internals.windows import by_hour, start_by_hand, work
@@ -10,16 +12,20 @@ CATCHING_UP = """
 """
 
 
-def test_clock_that_catches_up_repeats_nothing_when_cleaning_keeps_only_an_old_rerun(any_metadata):
+@pytest.mark.parametrize("kept", ["cleared", "started by an operator"])
+def test_clock_that_catches_up_repeats_nothing_when_cleaning_keeps_only_an_odd_run(any_metadata, kept):
     metadata = any_metadata
     metadata.deploy(CATCHING_UP)
     assert work(metadata, "clock", 5) == [0, 1, 2]
-    metadata.clear(by_hour(metadata, "clock")[0])
+    if kept == "cleared":
+        metadata.clear(by_hour(metadata, "clock")[0])
+    else:
+        start_by_hand(metadata, "clock", 0.5, DagRunType.OPERATOR_TRIGGERED)
     metadata.parse()
     assert work(metadata, "clock", 1) == [0]
     metadata.clean()
     metadata.parse()
-    assert work(metadata, "clock", 1) == [3]
+    assert work(metadata, "clock", 2) == [3]
 
 
 def test_deleted_dag_catches_up_afresh(metadata):

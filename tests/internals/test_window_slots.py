@@ -42,8 +42,8 @@ def test_backfill_and_scheduled_windows_share_the_limit(metadata):
     assert sorted(work(metadata, "hourly", 9)) == list(range(6))
 
 
-def test_task_cleared_without_its_gate_waits_for_a_slot(metadata):
-    metadata.deploy(source("chain", 2, f"max_concurrency=1, {CHAIN}"))
+def test_task_cleared_without_its_gate_waits_for_the_next_slot(metadata):
+    metadata.deploy(source("chain", 3, f"max_concurrency=1, {CHAIN}"))
     metadata.schedule(2)
     pass_gate(metadata, "chain", 0)
     work(metadata, "chain", 1)
@@ -53,6 +53,7 @@ def test_task_cleared_without_its_gate_waits_for_a_slot(metadata):
     metadata.schedule(2)
     assert executing(metadata, "chain") == [1]
     assert work(metadata, "chain", 3) == [1, 0]
+    assert metadata.tasks(by_hour(metadata, "chain")[2])["gate"] == "deferred"
 
 
 def test_backwards_backfill_of_a_chain_reaches_its_first_window(metadata):
