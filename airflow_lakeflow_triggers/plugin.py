@@ -5,7 +5,7 @@ from typing import Any
 from airflow.plugins_manager import AirflowPlugin
 
 from airflow_lakeflow_triggers import timetables as _timetables
-from airflow_lakeflow_triggers.timetables import listener
+from airflow_lakeflow_triggers.timetables import ledger_listener, listener
 
 
 async def _page(scope: Any, receive: Any, send: Any) -> None:
@@ -16,11 +16,11 @@ async def _page(scope: Any, receive: Any, send: Any) -> None:
 
 
 class LakeflowPlugin(AirflowPlugin):
-    """Registers the timetables, the listener that window DAGs need, and the status page."""
+    """Registers the timetables, the listeners that they need, and the status page."""
 
     name = "lakeflow"
     timetables = [getattr(_timetables, name) for name in _timetables.__all__]
-    listeners = [listener]
+    listeners = [listener, ledger_listener]
     fastapi_apps = [{"name": "Lakeflow", "app": _page, "url_prefix": "/lakeflow"}]
     external_views = [
         {

@@ -24,7 +24,6 @@ def get_provider_info() -> dict[str, Any]:
             "lakeflow": {
                 "description": "Settings for watchers, sensors and gates in the triggerer.",
                 "options": {
-                    "poll_threads": _option("How many looks at sources run at once.", "integer", "32"),
                     "poll_timeout": _option("Seconds after which a look counts as failed.", "float", "900"),
                 },
             }

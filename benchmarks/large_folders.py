@@ -41,7 +41,7 @@ async def airflows_polls(root):
 
 async def our_polls(world):
     for _ in range(5):
-        await Worker("poll").call(lambda: world.wait(60))
+        await Worker().call(lambda: world.wait(60))
 
 
 if __name__ == "__main__":

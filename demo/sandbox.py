@@ -229,7 +229,9 @@ class Sandbox:
         return "".join(file.read_text() for file in sorted(folder.rglob("*.log")))
 
     def assets(self, dag_id):
-        return self.listing("assets", "assets", dag_ids=[dag_id])
+        """The assets of a DAG's watchers."""
+        found = self.listing("assets", "assets", dag_ids=[dag_id])
+        return [asset for asset in found if asset["group"] == "lakeflow" and asset["scheduled_dags"]]
 
     def state(self, dag_id, key):
         """One value of the state of a DAG's first watcher."""

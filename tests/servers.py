@@ -1,5 +1,6 @@
 """Real servers on loopback, for `make test-all` and the benchmarks. A missing one is a failure, never a skip."""
 
+import json
 import os
 import shutil
 import signal
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import sqlalchemy
 
 from demo.sandbox import free_port, wait_for
 from tests.support import ROOT
@@ -62,12 +64,7 @@ class Postgres:
 
     def batches(self, dag_id):
         """The changes of each run of a DAG, whether or not its tasks have run."""
-        query = """
-            SELECT event.extra::json -> 'payload' -> 'changes' FROM dag_run
-            JOIN dagrun_asset_event link ON link.dag_run_id = dag_run.id
-            JOIN asset_event event ON event.id = link.event_id WHERE dag_id = %s
-        """
-        return [changes for (changes,) in self.rows(query, dag_id)]
+        return ledger_batches(self.url, dag_id)
 
     def control(self, action):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c max_connections=200"
@@ -218,3 +215,22 @@ def aws_client(service, endpoint):
     return boto3.client(
         service, "us-east-1", endpoint_url=endpoint, aws_access_key_id=KEY, aws_secret_access_key=SECRET
     )
+
+
+def ledger_batches(url, dag_id):
+    """The changes that the ledger in a metadata database has for each run of a DAG."""
+    from airflow_lakeflow_triggers.stored import ledger_asset
+
+    query = "SELECT s.key, s.value FROM asset_state_store s JOIN asset a ON a.id = s.asset_id WHERE a.name = :name"
+    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
+        state = dict(connection.execute(sqlalchemy.text(query), {"name": ledger_asset(dag_id)}).all())
+    records = [json.loads(state[key]) for key in sorted(state) if key.startswith("run/")]
+    return [
+        [
+            change
+            for entry in record["entries"]
+            for part in entry["parts"]
+            for change in json.loads(state[part["key"]])
+        ]
+        for record in records
+    ]

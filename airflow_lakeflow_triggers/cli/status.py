@@ -28,7 +28,8 @@ def run(args: Namespace) -> None:
     else:
         if watchers:
             print_table(
-                ("DAG", "STATE", "LAST GOOD POLL", "HELD", "LAST FIRED", "SOURCE"), map(_row, watchers)
+                ("DAG", "STATE", "LAST GOOD POLL", "HELD", "UNMATCHED", "LAST FIRED", "SOURCE"),
+                map(_row, watchers),
             )
             print()
         if windows:
@@ -50,6 +51,7 @@ def _row(watcher: dict[str, Any]) -> tuple[object, ...]:
         watcher["state"],
         ago(watcher["last_good_poll"]),
         watcher["held"],
+        watcher["unmatched"],
         fired,
         watcher["source"],
     )

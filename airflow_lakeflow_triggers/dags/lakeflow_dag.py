@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 from weakref import WeakValueDictionary
 
 from airflow.sdk import DAG, BaseOperator, TriggerRule, XComArg
@@ -10,16 +10,18 @@ from airflow.sdk import DAG, BaseOperator, TriggerRule, XComArg
 from airflow_lakeflow_triggers.dags.arguments import DagArguments
 from airflow_lakeflow_triggers.dags.scheduling import plan_scheduling
 from airflow_lakeflow_triggers.errors import DefinitionError
+from airflow_lakeflow_triggers.internals.assets import AnyAsset
 from airflow_lakeflow_triggers.internals.graph import rename_task
 from airflow_lakeflow_triggers.operators.changes import ChangesOperator
 from airflow_lakeflow_triggers.specs.base import TriggerSpec
-from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.conditions import Combinable
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow, find_cycle
 
-Triggers = TriggerSpec | Sequence[TriggerSpec] | None
+Triggers = Combinable | AnyAsset | Sequence[Combinable | AnyAsset] | None
 """What may start the runs of a DAG."""
 
 _PREFIX = "lakeflow_"
+_ALERTING = ("on_failure_callback", "email", "email_on_failure")
 _RULES_THAT_STOP = (
     TriggerRule.ALL_SUCCESS,
     TriggerRule.ONE_SUCCESS,
@@ -39,20 +41,24 @@ class LakeflowDag(DAG):
     dependencies. If a task of yours has that name, this one is prefixed with ``lakeflow_``.
 
     :param dag_id: The DAG's id.
-    :param trigger: A trigger spec, or a list of them, any of which starts a run.
+    :param trigger: A trigger spec or an asset, a condition made of them with ``&`` and ``|``, or a list, any
+        of which starts a run.
     :param dag_kwargs: Any other arguments of :class:`airflow.sdk.DAG`.
     """
 
+    looks_back: ClassVar[bool] = True
+    """Whether data counts from five minutes before Airflow first saw its trigger, or else from when that runs."""
+
     def __init__(self, dag_id: str, trigger: Triggers = None, **dag_kwargs: Unpack[DagArguments]) -> None:
-        triggers: Any = trigger if isinstance(trigger, list | tuple) else [] if trigger is None else [trigger]
         try:
-            scheduling = plan_scheduling(dag_id, triggers, dag_kwargs)
+            scheduling = plan_scheduling(dag_id, trigger, dag_kwargs, looks_back=self.looks_back)
         except DefinitionError as error:
             raise DefinitionError(f'DAG "{dag_id}": {error}') from None
         super().__init__(dag_id, **scheduling.settings)
-        self.triggers: tuple[TriggerSpec, ...] = tuple(triggers)
+        self.triggers: tuple[TriggerSpec, ...] = tuple(scheduling.triggers)
         self.window = next((each for each in self.triggers if isinstance(each, TumblingWindow)), None)
         self._state_assets = scheduling.assets
+        self._has_ledger = scheduling.has_ledger
         self._leading: dict[str, BaseOperator] = {}
         if self.window:
             _window_dags[dag_id] = self
@@ -62,9 +68,10 @@ class LakeflowDag(DAG):
         """The changes that started the run, as a list that tasks can take or be mapped over."""
         if self.window:
             raise DefinitionError(f'DAG "{self.dag_id}": a window has no changes. Use its data interval.')
-        return self._lead_with(
-            "changes", ChangesOperator, retries=2, retry_delay=timedelta(seconds=10)
-        ).output
+        # An alarm is this task's failure, so it must reach whoever hears of the others'.
+        alerting = {name: self.default_args[name] for name in _ALERTING if name in self.default_args}
+        retrying = {"retries": 2, "retry_delay": timedelta(seconds=10), "email_on_retry": False}
+        return self._lead_with("changes", ChangesOperator, **retrying, **alerting).output
 
     @property
     def first_task_id(self) -> str | None:
@@ -79,7 +86,7 @@ class LakeflowDag(DAG):
             if cycle := find_cycle(self.dag_id, _upstreams_of):
                 raise DefinitionError(f'DAG "{self.dag_id}": {cycle}')
             self._lead_with("gate", GateOperator, window=self.window, retries=0)
-        elif any(isinstance(each, DataTrigger) for each in self.triggers):
+        elif self._has_ledger:
             _ = self.changes
         if "changes" in self._leading:
             self._refuse_changes_in_text()
@@ -91,7 +98,7 @@ class LakeflowDag(DAG):
 
     def _lead_with(self, name: str, operator: type[BaseOperator], **arguments: Any) -> BaseOperator:
         if name not in self._leading:
-            # Retries, callbacks, pools and depends_on_past in default_args are meant for the user's tasks.
+            # Retries, pools and depends_on_past in default_args are meant for the user's tasks.
             default_args, self.default_args = self.default_args, {}
             try:
                 self._leading[name] = operator(

@@ -1,5 +1,6 @@
 """The DAG settings that make a set of triggers safe."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -8,17 +9,26 @@ from typing import Any
 
 from airflow.sdk import Asset, AssetWatcher
 
+from airflow_lakeflow_triggers.dags.conditions import (
+    Alternative,
+    alternatives_of,
+    condition_of,
+    describe,
+    watchable,
+)
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.internals.assets import private_asset
+from airflow_lakeflow_triggers.internals.assets import is_asset, private_asset
 from airflow_lakeflow_triggers.specs.base import TriggerSpec
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Continuous, Periodic
+from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.specs.mixes import check_mix
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
-from airflow_lakeflow_triggers.stored import windows_asset
+from airflow_lakeflow_triggers.stored import ledger_asset, twin_assets, windows_asset
 from airflow_lakeflow_triggers.timetables.clock import timetable_for
 from airflow_lakeflow_triggers.timetables.continuous import ContinuousTimetable
 from airflow_lakeflow_triggers.timetables.data_arrival import DataArrivalTimetable
 from airflow_lakeflow_triggers.timetables.tumbling import TumblingWindowTimetable
+from airflow_lakeflow_triggers.watching.conditions import Condition
 from airflow_lakeflow_triggers.watching.names import watcher_assets
 
 
@@ -28,53 +38,92 @@ class Scheduling:
     How a DAG is started.
 
     :param settings: Arguments for the DAG.
+    :param triggers: The specs that start it, however they are joined.
     :param assets: The assets that the DAG's first task must list, to keep their state alive.
+    :param has_ledger: Whether data starts it.
     """
 
     settings: dict[str, Any]
+    triggers: Sequence[TriggerSpec] = ()
     assets: list[Asset] = field(default_factory=list)
+    has_ledger: bool = False
 
 
-def plan_scheduling(dag_id: str, triggers: Sequence[TriggerSpec], given: Mapping[str, Any]) -> Scheduling:
-    """Return the user's DAG arguments with those that the triggers need, or refuse ones that would be unsafe."""
-    check_mix(triggers)
-    if "schedule" in given and triggers:
+def plan_scheduling(
+    dag_id: str, trigger: object, given: Mapping[str, Any], *, looks_back: bool = True
+) -> Scheduling:
+    """
+    Return the user's DAG arguments with those that the triggers need, or refuse ones that would be unsafe.
+
+    :param looks_back: Whether data counts from before Airflow first saw its trigger, or else from when that runs.
+    """
+    alternatives = [
+        _with_phases(dag_id, each) for each in alternatives_of([] if trigger is None else trigger)
+    ]
+    joined = [watchable(each) for each in alternatives if len(each) > 1]
+    parts = [part for each in alternatives for part in each]
+    triggers = [part for part in parts if not is_asset(part)]
+    check_mix(triggers, others=len(parts) - len(triggers))
+    if "schedule" in given and parts:
         raise DefinitionError(
             'schedule cannot be given beside a trigger. Add Cron("0 0 6 * * ?") to the triggers.'
         )
-    match triggers:
+    match parts:
         case []:
             return Scheduling(dict(given))
         case [TumblingWindow() as window]:
             return _windows(dag_id, window, given)
         case [Continuous() as continuous]:
-            return Scheduling({"max_active_runs": 1, **given, "schedule": ContinuousTimetable(continuous)})
+            settings = {"max_active_runs": 1, **given, "schedule": ContinuousTimetable(continuous)}
+            return Scheduling(settings, triggers)
 
-    clocks = [
-        each.model_copy(update={"key": dag_id}) if isinstance(each, Periodic) and not each.key else each
-        for each in triggers
-        if isinstance(each, ClockTrigger)
-    ]
+    alone = [each for each in alternatives if len(each) == 1]
+    clocks = [part for [part] in alone if isinstance(part, ClockTrigger)]
     clock = timetable_for(*clocks) if clocks else None
-    watched = watcher_assets(dag_id, triggers)
-    if not watched:
-        return Scheduling({"catchup": False, "max_active_runs": 1, **given, "schedule": clock})
+    by_data = [each for each in alone if not isinstance(each[0], ClockTrigger)] + joined
+    if not by_data:
+        return Scheduling({"catchup": False, "max_active_runs": 1, **given, "schedule": clock}, triggers)
     if given.get("catchup"):
         raise DefinitionError(
             "catchup=True would replay old events. For old data give the trigger since; for old times, backfill_from."
         )
-
-    from airflow_lakeflow_triggers.triggers.data import TRIGGERS
-
-    limit = given.get("max_active_runs", max(spec.default_active_runs for spec in watched.values()))
-    assets = [
-        private_asset(name, AssetWatcher(name, TRIGGERS[spec.kind().__name__](spec, dag_id, name, limit)))
-        for name, spec in watched.items()
-    ]
-    timetable = DataArrivalTimetable(
-        reduce(or_, assets), "; ".join(each.describe() for each in triggers), clock
+    default_limit = max(
+        (each.default_active_runs for each in parts if isinstance(each, DataTrigger)), default=1
     )
-    return Scheduling({**given, "catchup": False, "max_active_runs": limit, "schedule": timetable}, assets)
+    limit = given.get("max_active_runs", default_limit)
+    condition = condition_of(dag_id, by_data)
+    watchers, kept = _watchers(dag_id, by_data, condition, limit, looks_back=looks_back)
+    ordinary = [part for part in parts if is_asset(part)]
+    description = "; ".join(" and ".join(map(describe, each)) for each in alternatives)
+    timetable = DataArrivalTimetable(
+        reduce(or_, [*watchers, *ordinary]), description, clock, dag_id, condition
+    )
+    settings = {**given, "catchup": False, "max_active_runs": limit, "schedule": timetable}
+    return Scheduling(settings, triggers, [*watchers, *kept], has_ledger=True)
+
+
+def _with_phases(dag_id: str, alternative: Alternative) -> Alternative:
+    return tuple(
+        part.model_copy(update={"key": dag_id}) if isinstance(part, Periodic) and not part.key else part
+        for part in alternative
+    )
+
+
+def _watchers(
+    dag_id: str, alternatives: Sequence[Alternative], condition: Condition, limit: int, *, looks_back: bool
+) -> tuple[list[Asset], list[Asset]]:
+    """Return the assets that have watchers, and those that only hold state."""
+    from airflow_lakeflow_triggers.triggers.data import WatcherTrigger
+
+    # A trigger that is in several alternatives is one trigger.
+    parts = {id(part): part for each in alternatives for part in each}.values()
+    watchers, kept = [], [private_asset(ledger_asset(dag_id))]
+    for name, specs in watcher_assets(dag_id, parts).items():
+        stored = json.dumps([spec.dump() for spec in specs])
+        watcher = WatcherTrigger(stored, dag_id, name, limit, condition.digest, looks_back)
+        watchers.append(private_asset(name, AssetWatcher(name, watcher)))
+        kept += map(private_asset, twin_assets(name, len(specs)))
+    return watchers, kept
 
 
 def _windows(dag_id: str, spec: TumblingWindow, given: Mapping[str, Any]) -> Scheduling:
@@ -101,4 +150,4 @@ def _windows(dag_id: str, spec: TumblingWindow, given: Mapping[str, Any]) -> Sch
         "default_args": default_args,
     }
     needed = (dag_id, *spec.upstream_ids) if spec.depends_on else ()
-    return Scheduling(settings, [private_asset(windows_asset(each)) for each in needed])
+    return Scheduling(settings, [spec], [private_asset(windows_asset(each)) for each in needed])

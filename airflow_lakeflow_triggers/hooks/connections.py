@@ -11,6 +11,7 @@ from airflow_lakeflow_triggers.hooks.http import open_http
 from airflow_lakeflow_triggers.hooks.sql import SqlDatabase
 from airflow_lakeflow_triggers.hooks.storage import open_queue, open_store
 from airflow_lakeflow_triggers.internals.databricks import api_get
+from airflow_lakeflow_triggers.internals.supervisor import redact
 from airflow_lakeflow_triggers.sources.events import Queue
 from airflow_lakeflow_triggers.sources.failures import failing_to
 from airflow_lakeflow_triggers.sources.opening import Database, Get
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 
 class AirflowConnections:
     """The :class:`~airflow_lakeflow_triggers.sources.opening.Connections` of a running Airflow."""
+
+    def redact(self, message: str) -> str:
+        return redact(message)
 
     def get(self, conn_id: str) -> Connection:
         return Connection.get(conn_id)

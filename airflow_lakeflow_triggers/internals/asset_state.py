@@ -6,6 +6,7 @@ has no way to list keys, which tidying needs.
 """
 
 import json
+from datetime import datetime
 from typing import Any
 
 from airflow.models.asset import AssetModel
@@ -21,7 +22,7 @@ class SessionStore:
 
     def __init__(self, session: Session, asset_id: int) -> None:
         self._session = session
-        self._asset_id = asset_id
+        self.asset_id = asset_id
 
     @classmethod
     def named(cls, session: Session, asset: str) -> "SessionStore | None":
@@ -31,21 +32,30 @@ class SessionStore:
 
     def get(self, key: str) -> Any:
         # The column and not the object, which the session might hold from before the DAG's row was locked.
-        value = self._session.scalar(select(Row.value).where(Row.asset_id == self._asset_id, Row.key == key))
+        value = self._session.scalar(select(Row.value).where(Row.asset_id == self.asset_id, Row.key == key))
         return None if value is None else json.loads(value)
 
     def set(self, key: str, value: Any) -> None:
         MetastoreBackend().set(
-            AssetScope(asset_id=self._asset_id), key, json.dumps(value), session=self._session
+            AssetScope(asset_id=self.asset_id), key, json.dumps(value), session=self._session
         )
 
     def delete(self, key: str) -> None:
-        self._session.execute(delete(Row).where(Row.asset_id == self._asset_id, Row.key == key))
+        self._session.execute(delete(Row).where(Row.asset_id == self.asset_id, Row.key == key))
 
-    def keys(self, prefix: str) -> list[str]:
-        """List the keys that begin with a prefix."""
-        return list(
-            self._session.scalars(
-                select(Row.key).where(Row.asset_id == self._asset_id, Row.key.startswith(prefix))
-            )
+    def keys(self, prefix: str, after: str = "", limit: int | None = None) -> list[str]:
+        """List the keys that begin with a prefix, in order: all of them, or some that follow a given one."""
+        return [key for key, _ in self.written(prefix, after, limit)]
+
+    def written(self, prefix: str, after: str = "", limit: int | None = None) -> list[tuple[str, datetime]]:
+        """List the same keys, each with when it was last written."""
+        query = select(Row.key, Row.updated_at).where(
+            Row.asset_id == self.asset_id, Row.key.startswith(prefix, autoescape=True), Row.key > after
         )
+        return [(key, at) for key, at in self._session.execute(query.order_by(Row.key).limit(limit))]
+
+
+def most_characters(session: Session) -> int | None:
+    """Return the most JSON that one task can hand to the next in this database, if it has a limit."""
+    # MySQL sorts whole rows in a buffer of 256 KB, and Airflow sorts the rows that hold XComs.
+    return 150_000 if session.get_bind().dialect.name == "mysql" else None

@@ -5,8 +5,14 @@ from urllib.parse import quote
 
 from airflow.sdk import Asset, AssetWatcher
 from airflow.sdk.configuration import conf
+from airflow.sdk.definitions.asset import BaseAsset
 
 from airflow_lakeflow_triggers.errors import DefinitionError
+
+GROUP = "lakeflow"
+
+AnyAsset = BaseAsset
+"""An asset, an alias, a reference or a condition on those. Their common base is not public."""
 
 _METASTORE = "airflow.state.metastore.MetastoreBackend"
 
@@ -24,9 +30,14 @@ def private_asset(name: str, watcher: AssetWatcher | None = None) -> Asset:
             f"[state_store] backend is {backend}, but this trigger's state must change in the same transaction "
             f"as its runs. Set it to {_METASTORE}."
         )
-    return Asset(name=name, uri=asset_uri(name), group="lakeflow", watchers=[watcher] if watcher else [])
+    return Asset(name=name, uri=asset_uri(name), group=GROUP, watchers=[watcher] if watcher else [])
 
 
 def asset_uri(name: str) -> str:
     """Return the URI of a private asset."""
     return f"x-lakeflow://{quote(name.removeprefix('lakeflow/'))}"
+
+
+def is_asset(value: object) -> bool:
+    """Return whether a value is an asset, an alias or a reference."""
+    return isinstance(value, BaseAsset)

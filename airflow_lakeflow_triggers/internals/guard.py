@@ -9,6 +9,7 @@ every DAG. The guard undoes what the failed call wrote, and leaves the fault in 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from airflow.models.log import Log
@@ -24,8 +25,15 @@ _LONGEST_FAULT = 1000
 log = logging.getLogger(__name__)
 
 
+@dataclass
+class Outcome:
+    """Says, after a guarded block, whether what it wrote was kept."""
+
+    succeeded: bool = False
+
+
 @contextmanager
-def guarded(session: Session, dag_id: str, purpose: str) -> Iterator[None]:
+def guarded(session: Session, dag_id: str, purpose: str) -> Iterator[Outcome]:
     """
     Run a block in a savepoint, and carry on after it whatever it raises.
 
@@ -35,11 +43,12 @@ def guarded(session: Session, dag_id: str, purpose: str) -> Iterator[None]:
     :param purpose: What the block does, in words that follow "The scheduler cannot".
     """
     prefix = f"The scheduler cannot {purpose}: "
-    savepoint = _begin(session)
+    savepoint, outcome = _begin(session), Outcome()
     try:
-        yield
+        yield outcome
         _record(session, dag_id, prefix, None)
         savepoint.commit()
+        outcome.succeeded = True
     except Exception as error:
         log.exception('DAG "%s": the scheduler cannot %s.', dag_id, purpose)
         _undo(session, savepoint)

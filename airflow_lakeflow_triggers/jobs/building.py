@@ -36,9 +36,15 @@ _UNLIMITED_RETRIES = 1_000_000
 _SPARE_RUNS = 2
 
 
+class JobDag(LakeflowDag):
+    """An imported job. Until its triggers first run here, the product that it came from is handling its data."""
+
+    looks_back = False
+
+
 def build_dag(plan: Plan) -> LakeflowDag:
     """Return a job's DAG, complete and validated."""
-    dag = LakeflowDag(plan.dag_id, [each.spec for each in plan.triggers], **_dag_arguments(plan))
+    dag = JobDag(plan.dag_id, [each.spec for each in plan.triggers], **_dag_arguments(plan))
     roots = _add_tasks(dag, plan) if plan.steps else [_add_whole_job(dag, plan)]
     if plan.steps and (plan.job.notifies("on_success") or plan.job.notifies("on_failure")):
         _add_end(dag, plan)

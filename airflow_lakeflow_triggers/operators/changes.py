@@ -1,26 +1,61 @@
-"""The first task of a DAG that data starts."""
+"""The first task of a DAG that data starts, and how any task finds its run's changes."""
 
 from typing import Any, NamedTuple
 
 from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
 
+from airflow_lakeflow_triggers.calendars.zones import plain
+from airflow_lakeflow_triggers.internals.supervisor import AssetStore
 from airflow_lakeflow_triggers.sources.base import Details
+from airflow_lakeflow_triggers.stored import asset_name, ledger_asset
+from airflow_lakeflow_triggers.watching.batches import is_format1
+from airflow_lakeflow_triggers.watching.ledger import RunRecord
 
 
 class Firing(NamedTuple):
-    """The watcher's asset that started a run, and its changes."""
+    """
+    What started a run.
+
+    :param asset: The asset of its first entry.
+    :param trigger: The key of that entry's trigger.
+    :param alarm: If the run exists only to fail, why.
+    """
 
     asset: str | None = None
+    trigger: str | None = None
     changes: tuple[Details, ...] = ()
+    alarm: str | None = None
 
 
 def firing(context: Context) -> Firing:
     """Return what fired this run. A manual run, a scheduled one and an event made by hand have no changes."""
     run: Any = context["dag_run"]
-    for event in run.consumed_asset_events:
-        if event.extra.get("from_trigger") is True:
-            return Firing(event.asset.name, tuple(event.extra["payload"]["changes"]))
-    return Firing()
+    if run.run_type != "asset_triggered":
+        return Firing()
+    ledger = AssetStore(ledger_asset(run.dag_id))
+    record = RunRecord.read(ledger, plain(run.run_after))
+    if record is None:
+        return _before_the_ledger(run)
+    first = record.entries[0]
+    return Firing(first.asset, next(iter(first.triggers), None), tuple(record.changes(ledger)), record.alarm)
+
+
+def _before_the_ledger(run: Any) -> Firing:
+    """Read a run of format 1, whose event held its changes, or one from when only assets started the DAG."""
+    ours = f"{asset_name(run.dag_id)}/"
+    events = run.consumed_asset_events
+    proposals = [
+        each for each in events if each.asset.name.startswith(ours) and each.extra.get("from_trigger")
+    ]
+    if events and not proposals:
+        return Firing()
+    if proposals and is_format1(proposals[0].extra.get("payload")):
+        return Firing(proposals[0].asset.name, None, tuple(proposals[0].extra["payload"]["changes"]))
+    raise AirflowFailException(
+        f"Data started this run, but its changes are not in the state of the asset {ledger_asset(run.dag_id)}. "
+        "That was cleared, or the DAG was without its triggers for a while. Run them with airflow lakeflow replay."
+    )
 
 
 class ChangesOperator(BaseOperator):
@@ -29,6 +64,8 @@ class ChangesOperator(BaseOperator):
     ui_color = "#d6ecff"
 
     def execute(self, context: Context) -> list[dict[str, Any]]:
-        changes = list(firing(context).changes)
-        self.log.info("This run has %d changes.", len(changes))
-        return changes
+        found = firing(context)
+        if found.alarm:
+            raise AirflowFailException(found.alarm)
+        self.log.info("This run has %d changes.", len(found.changes))
+        return list(found.changes)

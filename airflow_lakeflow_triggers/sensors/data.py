@@ -13,7 +13,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_lakeflow_triggers.errors import DefinitionError, SourceError
 from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.internals.assets import private_asset
-from airflow_lakeflow_triggers.internals.supervisor import AssetStore, redact
+from airflow_lakeflow_triggers.internals.supervisor import AssetStore
 from airflow_lakeflow_triggers.internals.templated import LocationsOperator, is_template
 from airflow_lakeflow_triggers.sensors.arguments import DataSensorArguments
 from airflow_lakeflow_triggers.sensors.base import DeferrableSensor
@@ -144,7 +144,7 @@ class DataSensor(DeferrableSensor, LocationsOperator):
         try:
             found = sensing.look_fully()
         except SourceError as error:
-            raise SourceError(f"Cannot look at {redact(str(error))}") from None
+            raise SourceError(f"Cannot look at {error}") from None
         if not found:
             sensing.pass_over()
             return PokeReturnValue(False)

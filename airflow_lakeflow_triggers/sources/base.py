@@ -6,10 +6,10 @@ names the entry that it moves, so any batch of changes defines the next cursor, 
 costs as much as the batch and no more.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 BEGINNING = datetime(1700, 1, 1, tzinfo=UTC)
 """The ``since`` of one who wants all that there is."""
@@ -33,9 +33,6 @@ class Change:
     :param details: What the run is told, or ``None`` if this change does not start one.
     :param at: When it happened, if the source knows.
     :param wanted_by: The keys of the triggers whose filters it passes, if not all that watch its place.
-    :param releases: For a marker, the prefix of the keys whose changes it lets go.
-    :param until: For a marker that was not seen to arrive, the latest time of a change that it lets go.
-    :param once_released: What its entry is from when it is released until a batch takes it, if that matters.
     """
 
     key: str
@@ -43,14 +40,11 @@ class Change:
     details: Details | None = None
     at: datetime | None = None
     wanted_by: frozenset[str] | None = None
-    releases: str | None = None
-    until: datetime | None = None
-    once_released: Position = None
 
     @property
     def silent(self) -> bool:
         """Whether this change only moves the cursor."""
-        return self.details is None and self.releases is None
+        return self.details is None
 
     def absorb(self, later: "Change") -> "Change | None":
         """Return one change that stands for this and a later one to its key, or ``None`` to keep both."""
@@ -64,7 +58,12 @@ class Poll:
 
     :param changes: What happened, oldest first.
     :param passed: Cursor entries to move, after those changes, without starting a run.
-    :param unsettled: Keys that are still changing, and need a second look soon.
+    :param noted: Cursor entries to save ahead of those changes, so that a later look finds them again.
+    :param unsettled: Keys that are still changing. No run may be given an earlier change to them meanwhile.
+    :param stirred: The keys of the triggers for which something is happening that is not a change yet.
+    :param withheld: How many things are not changes yet, by what they wait for.
+    :param unmatched: How many things arrived that no trigger's filter matches.
+    :param again_in: How soon another look would settle something, if that is known.
     :param more: Whether the look stopped at a limit, and the next should follow at once.
     :param missing: Whether what is watched does not exist yet.
     :param pause: The time between looks, where their duration is no guide to their cost.
@@ -72,7 +71,12 @@ class Poll:
 
     changes: Sequence[Change] = ()
     passed: Cursor = field(default_factory=dict)
+    noted: Cursor = field(default_factory=dict)
     unsettled: Collection[str] = ()
+    stirred: Collection[str] = ()
+    withheld: Mapping[str, int] = field(default_factory=dict)
+    unmatched: int = 0
+    again_in: timedelta | None = None
     more: bool = False
     missing: bool = False
     pause: timedelta | None = None
@@ -89,3 +93,11 @@ class Source(Protocol):
         and the rest is passed.
         """
         ...
+
+
+@runtime_checkable
+class Acknowledging(Protocol):
+    """A source that keeps something, such as a message, until its change is stored."""
+
+    def acknowledge(self, is_saved: Callable[[str], bool]) -> None:
+        """Let go of what is about the keys whose changes are all in the stored cursor."""

@@ -1,24 +1,27 @@
-"""Files below a folder: each listing is compared with a snapshot, never with a time watermark."""
+"""
+Files below a folder, for all the triggers of a DAG that watch it.
 
-import os
-import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+Each look sorts the differences from the cursor, lets markers release their files, and reports those that
+are finished. What it does not report stays out of the cursor, and so is found again.
+"""
+
+import heapq
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import filterfalse, islice
-from urllib.parse import quote
+from functools import cache
+from typing import Any
 
-from airflow_lakeflow_triggers.errors import SourceError
-from airflow_lakeflow_triggers.sources.base import Change, Cursor, Details, Poll, Position
+from airflow_lakeflow_triggers.sources.base import Cursor, Poll, Position
+from airflow_lakeflow_triggers.sources.file_changes import FileChange, describe_file
 from airflow_lakeflow_triggers.sources.filters import FileFilter
-from airflow_lakeflow_triggers.sources.markers import marked
+from airflow_lakeflow_triggers.sources.markers import Marker, Markers
+from airflow_lakeflow_triggers.sources.opening import Opening
+from airflow_lakeflow_triggers.sources.settling import SECOND_LOOK, Settling
+from airflow_lakeflow_triggers.sources.snapshots import ROOT, Comparer, Differences
 from airflow_lakeflow_triggers.sources.stores.base import (
-    ListAgainError,
-    Listing,
     Stamp,
     Store,
-    make_stamp,
     modified_at,
     modified_ns,
     nanoseconds,
@@ -26,227 +29,301 @@ from airflow_lakeflow_triggers.sources.stores.base import (
 )
 from airflow_lakeflow_triggers.specs.files import FileArrival, FileEvent
 
-MAX_FILES = 2_000_000
-SETTLE_SECONDS = 1.0
-_PARALLEL_LOOKS = 8
-# Tools that copy a folder take its marker in any order.
-_SEEN_TOGETHER = timedelta(seconds=5)
+MOST_HELD = 20_000
+"""A watcher reports more than this only as runs take the first, so that its memory is bounded."""
 
-# No file has this path. The entry shows that a baseline was taken, and says what the folder is.
-ROOT = ""
-_FOLDER, _MOUNT = "folder", "mount"
+_FILTER_OPTIONS = {
+    "pattern",
+    "prefix",
+    "suffix",
+    "case_sensitive",
+    "recursive",
+    "ignore",
+    "ignore_empty",
+    "marker",
+}
 
-Differences = dict[str, Stamp | None]
+Filters = tuple[FileFilter, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class FileChange(Change):
-    """A change to a file. While it is held, later changes fold into it, so a run gets the net effect."""
+@dataclass
+class _Sorted:
+    """
+    One look's differences, by what becomes of each.
 
-    kind: FileEvent = "created"
-    current: Details | None = None
+    :param ready: The files that need no marker, or have had it, and the filters that want each.
+    :param unmarked: For each trigger with a marker, the files that wait for one.
+    """
 
-    def absorb(self, later: Change) -> Change | None:
-        is_tidied_marker = self.releases is not None and self.details is None and later.silent
-        if not isinstance(later, FileChange) or self.kind == "deleted" or is_tidied_marker:
-            return Change.absorb(self, later)
-        if later.kind == "deleted":
-            return Change(self.key, None) if self.kind == "created" else later
-        details = self.details and later.current and {**later.current, "kind": self.kind}
-        return replace(later, kind=self.kind, details=details)
+    stamps: Differences
+    ready: dict[str, Filters] = field(default_factory=dict)
+    unmarked: dict[FileFilter, Differences] = field(default_factory=dict)
+    markers: dict[FileFilter, list[Marker]] = field(default_factory=dict)
+    passed: dict[str, Position] = field(default_factory=dict)
+    noted: dict[str, Position] = field(default_factory=dict)
+    unmatched: int = 0
 
 
 class FileSource:
-    """
-    Reports files that were created, modified or deleted.
+    """Reports files that were created, modified or deleted."""
 
-    :param settle: Whether a file must be unchanged at a second look before it is reported.
-    :param pass_unmatched: Whether files that fail the filters enter the cursor, so that widening a filter
-        does not fire old files. Without it they stay new until a filter matches them.
-    :param progress: Wraps each listing, to watch it go by.
-    """
-
-    def __init__(
-        self,
-        spec: FileArrival,
-        store: Store,
-        *,
-        settle: bool = True,
-        pass_unmatched: bool = True,
-        progress: Callable[[Listing], Listing] = iter,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._spec = spec
+    def __init__(self, opening: Opening[FileArrival], store: Store) -> None:
+        self._opening = opening
         self._store = store
-        self._filter = FileFilter(spec)
-        self._settle = settle
-        self._pass_unmatched = pass_unmatched
-        self._progress = progress
-        self._clock = clock
-        self._unsettled: dict[str, tuple[Stamp | None, float]] = {}
-        self._first_markers: Differences | None = None
+        self._filters = tuple(map(FileFilter, opening.specs))
+        self._comparer = Comparer(store, self._filters, opening.progress)
+        self._settling = Settling(store)
+        self._markers = {each: Markers(each, store) for each in self._filters if each.spec.marker}
+        self._shared: Callable[[Any], Any] = cache(
+            lambda value: value
+        )  # One object for a million equal ones.
+        self._options = [spec.model_dump(mode="json", include=_FILTER_OPTIONS) for spec in opening.specs]
+        self._left_over = 0
+        self._waiting_for_markers = 0
 
     def needs_listing(self, paths: Iterable[str]) -> bool:
-        """Return whether a marker is in play, so that a look at these paths alone would not do."""
-        return bool(self._unsettled) or any(self._filter.released_by(path) is not None for path in paths)
+        """Return whether a look at these paths alone would not do."""
+        in_play = any(markers.pending for markers in self._markers.values())
+        return (
+            in_play
+            or bool(self._left_over)
+            or any(each.is_marker(path) for each in self._markers for path in paths)
+        )
 
-    def poll(self, cursor: Cursor, since: datetime, only: Iterable[str] | None = None) -> Poll:
+    def poll(self, cursor: Cursor, since: datetime, only: Collection[str] | None = None) -> Poll:
         """List the folder, or look at ``only`` some paths."""
-        found = self._compare(cursor) if only is None else self._compare_some(cursor, only)
-        differences = found or {}
-        passed: dict[str, Position] = {}
-        if cursor.get(ROOT) != _MOUNT and (differences or ROOT not in cursor):
-            root = _MOUNT if self._store.is_mounted() else _FOLDER
-            if cursor.get(ROOT) != root:
-                passed[ROOT] = root
+        if only is None:
+            differences = self._comparer.compare(cursor)
+        else:
+            differences = self._comparer.compare_some(cursor, {*only, *self._settling.unfinished})
+        now = self._opening.clock().timestamp()
+        self._settling.begin_look(now)
+        found = self._sort(differences or {}, cursor, since, now)
+        if only is None:
+            for file_filter in self._markers:
+                self._release(file_filter, found, cursor, since, now)
+            self._waiting_for_markers = len(set().union(*found.unmarked.values()))
+        self._describe_folder(found, cursor)
 
-        baseline_until = None if ROOT in cursor else nanoseconds(since)
-        candidates: Differences = {}
-        unmatched: Differences = {}
-        for path, stamp in differences.items():
-            if self._filter.ignores(path):
-                continue
-            if self._filter.released_by(path) is None:
-                if not self._filter.matches(path):
-                    (passed if self._pass_unmatched else unmatched)[path] = stamp
-                    continue
-                if self._spec.ignore_empty and stamp is not None and not size_of(stamp):
-                    continue
-            if only is None and stamp is not None and not size_of(stamp):
-                stamp = self._store.confirm_empty(path, stamp)
-                if stamp == cursor.get(path):
-                    continue
-            if baseline_until is not None and stamp is not None and modified_ns(stamp) <= baseline_until:
-                passed[path] = stamp
-            else:
-                candidates[path] = stamp
+        chosen = self._fit(found)
+        finished = [path for path in chosen if self._is_finished(path, found.stamps[path], found.ready[path])]
+        changes = [self._change(path, found, cursor) for path in finished]
+        changes.sort(key=lambda change: (modified_ns(change.position or 0), change.key))
 
-        if self._first_markers is None:
-            markers = (path for path in candidates if self._filter.released_by(path) is not None)
-            self._first_markers = {path: candidates[path] for path in markers}
-        changes = [self._change(path, candidates[path], cursor) for path in self._settled(candidates)]
-        # Markers go last, so that they release the files that were seen with them.
-        changes.sort(key=lambda each: (each.releases is not None, modified_ns(each.position or 0), each.key))
-        passed |= self._released_ahead(unmatched, changes)
-        return Poll(changes, passed, unsettled=frozenset(self._unsettled), missing=found is None)
-
-    def _released_ahead(self, unmatched: Differences, changes: list[FileChange]) -> Cursor:
-        """Note, as their stamps' complements, the files that a marker releases and today's filters miss."""
-        if not (markers := [each for each in changes if each.releases is not None]):
-            return {}
-        files = [
-            Change(path, ~stamp, at=self._time_of(path, stamp)) for path, stamp in unmatched.items() if stamp
-        ]
-        return {each.key: each.position for each in marked([*files, *markers]) if each.key in unmatched}
-
-    def _time_of(self, path: str, stamp: Stamp) -> datetime:
-        # A time from a clock that runs ahead would put a file after its marker.
-        return min(modified_at(stamp), self._store.arrived_at(path, stamp))
-
-    def _compare_some(self, cursor: Cursor, paths: Iterable[str]) -> Differences:
-        wanted = [path for path in paths if not self._filter.ignores(path)]
-        with ThreadPoolExecutor(_PARALLEL_LOOKS) as pool:
-            stamps = zip(wanted, pool.map(self._store.stamp, wanted), strict=True)
-            return {path: stamp for path, stamp in stamps if stamp != cursor.get(path)}
-
-    def _compare(self, cursor: Cursor) -> Differences | None:
-        """Return the new stamp of each file that differs from the cursor, or ``None`` if there is no folder yet."""
-        unseen = dict(cursor)
-        unseen.pop(ROOT, None)
-        known = len(unseen)
-        take = unseen.pop
-        try:
-            listing = self._progress(self._store.walk(self._filter.ignores_name))
-            differences: Differences = {
-                path: stamp for path, stamp in islice(listing, MAX_FILES) if take(path, None) != stamp
-            }
-            if next(listing, None):
-                raise SourceError(
-                    f"it holds more than {MAX_FILES:,} files, the limit for one watcher. "
-                    "Watch a smaller folder, or move old files out."
-                )
-        except ListAgainError:
-            return self._compare(cursor)
-        except FileNotFoundError:
-            if not known:
-                return None
-            raise SourceError(
-                f"the folder has vanished with its {known:,} files. Mount it again or, if they are "
-                "really gone, create it empty."
-            ) from None
-        if unseen and cursor.get(ROOT) == _MOUNT and len(unseen) == known and not self._store.is_mounted():
-            raise SourceError(f"the volume that held its {known:,} files is not mounted. Mount it again.")
-        if link := self._store.find_broken_link(filterfalse(self._filter.ignores, unseen)):
-            raise SourceError(f"the link {link} leads nowhere now. Restore its folder, or remove the link.")
-        differences.update(dict.fromkeys(unseen))
-        return differences
-
-    def _settled(self, candidates: Differences) -> list[str]:
-        """Return the paths that may be reported now, and remember the rest for a second look."""
-        if not self._settle:
-            return list(candidates)
-        now = self._clock()
-        waiting, scopes = {}, {}
-        for path, stamp in candidates.items():
-            seen = self._unsettled.get(path)
-            if seen is None or seen[0] != stamp:
-                seen = (stamp, now)
-            # A listing is not one instant: files written before a marker are only sure to be in the next.
-            if (scope := self._filter.released_by(path)) is not None and now - seen[1] >= SETTLE_SECONDS:
-                scopes[path] = (scope, seen)
-            elif (scope is not None or not self._store.atomic) and now - seen[1] < SETTLE_SECONDS:
-                waiting[path] = seen
-        writing = list(waiting)
-        for path, (scope, seen) in scopes.items():
-            if any(other.startswith(scope) for other in writing):
-                waiting[path] = seen
-        self._unsettled = waiting
-        return [path for path in candidates if path not in waiting]
-
-    def _change(self, path: str, stamp: Stamp | None, cursor: Cursor) -> FileChange:
-        kind: FileEvent = (
-            "deleted" if stamp is None else "modified" if cursor.get(path, -1) >= 0 else "created"
-        )
-        at = None if stamp is None else modified_at(stamp)
-        if (scope := self._filter.released_by(path)) is not None:
-            return self._marking(FileChange(path, stamp, at=at, kind=kind), scope, cursor)
-        details = {
-            "kind": kind,
-            **_name(f"{self._spec.url.rstrip('/')}/{path}"),
-            "size": None if stamp is None else size_of(stamp),
-            "modified_at": at and at.isoformat(),
+        unfinished = self._settling.unfinished
+        stirred = {each.spec.key for path in unfinished for each in found.ready.get(path, ())}
+        left_over, before = len(found.ready) - len(chosen), self._left_over
+        if left_over != before:
+            stirred.update(each.spec.key for filters in set(found.ready.values()) for each in filters)
+        self._left_over = left_over
+        markers = " or ".join(str(each.spec.marker) for each in self._markers)
+        withheld = {
+            "files that are still being written": len(unfinished),
+            f"the marker {markers}": self._waiting_for_markers,
+            "a free run": left_over,
         }
-        change = FileChange(
-            path, stamp, details if kind in self._spec.events else None, at, kind=kind, current=details
-        )
-        if self._spec.marker and stamp is not None:
-            # A file that a marker has released ahead is its own marker.
-            own_scope = path if cursor.get(path) == ~stamp and change.details else None
-            return replace(change, at=self._time_of(path, stamp), releases=own_scope)
-        return change
-
-    def _marking(self, marker: FileChange, scope: str, cursor: Cursor) -> FileChange:
-        """
-        Say what a marker releases.
-
-        While its files are being given to runs, its entry is the complement of when it arrived. The rest of them
-        then follow a restart, even if the first run has deleted the marker.
-        """
-        if marker.position is None:
-            if (stored := cursor[marker.key]) >= 0:
-                return marker
-            return replace(marker, releases=scope, until=modified_at(~stored) + _SEEN_TOGETHER)
-        arrived = max(modified_at(marker.position), self._store.arrived_at(marker.key, marker.position))
-        # If it came while nobody was looking, only times can tell its files from the next batch's.
-        came_unseen = (self._first_markers or {}).get(marker.key) == marker.position
-        until = arrived + _SEEN_TOGETHER if came_unseen else None
-        return replace(
-            marker, releases=scope, until=until, once_released=~make_stamp(0, nanoseconds(arrived))
+        return Poll(
+            changes,
+            found.passed,
+            noted=found.noted,
+            unsettled={
+                *unfinished,
+                *(path for files in found.unmarked.values() for path in files if path in cursor),
+            },
+            stirred=stirred,
+            withheld={reason: count for reason, count in withheld.items() if count},
+            unmatched=found.unmatched,
+            again_in=self._again_in(),
+            more=bool(left_over),
+            missing=differences is None,
         )
 
+    def _sort(self, differences: Differences, cursor: Cursor, since: datetime, now: float) -> _Sorted:
+        found = _Sorted(differences)
+        found.unmarked = {each: {} for each in self._markers}
+        found.markers = {each: [] for each in self._markers}
+        is_first = ROOT not in cursor
+        baseline_ns = {each: nanoseconds(each.spec.since or since) for each in self._filters}
+        was_hidden = self._hidden_before(cursor)
+        for path, stamp in differences.items():
+            looking = [each for each in self._filters if not each.ignores(path)]
+            if not looking:
+                continue
+            entry = cursor.get(path)
+            if isinstance(entry, int) and stamp is not None and self._store.same_version(entry, stamp):
+                found.noted[path] = stamp
+                continue
+            if self._markers and self._sort_marker(path, stamp, entry, looking, found, now):
+                continue
+            matching = [each for each in looking if each.matches(path)]
+            if not matching:
+                self._sort_unmatched(path, stamp, entry, found, is_first=is_first)
+                continue
+            if stamp is not None and not size_of(stamp):
+                matching = [each for each in matching if not each.spec.ignore_empty]
+                if not matching:
+                    continue
+                stamp = differences[path] = self._store.confirm_empty(path, stamp)
+                if stamp == entry:
+                    continue
+            if is_first and stamp is not None:
+                # Without since, an old file that no marker has released is part of an unfinished batch.
+                matching = [
+                    each
+                    for each in matching
+                    if modified_ns(stamp) > baseline_ns[each] or (each.spec.marker and not each.spec.since)
+                ]
+            if not matching or (was_hidden and was_hidden(path, stamp)) or _never_reported(entry, stamp):
+                found.passed[path] = stamp
+            else:
+                self._sort_wanted(path, stamp, entry, matching, found)
+        return found
 
-def _name(path: str) -> Details:
-    """Name a file in valid JSON. A name that is not text is shown with escapes, and given exactly as well."""
-    raw = os.fsencode(path)
-    shown = raw.decode(errors="backslashreplace").replace("\0", r"\x00")
-    return {"path": path} if shown == path else {"path": shown, "raw_path": quote(raw)}
+    def _sort_marker(
+        self,
+        path: str,
+        stamp: Stamp | None,
+        entry: Position,
+        looking: list[FileFilter],
+        found: _Sorted,
+        now: float,
+    ) -> bool:
+        """Return whether the file is a marker. One trigger's marker is no other's data."""
+        marking = [each for each in looking if each.is_marker(path)]
+        until = entry.get("releases_until") if isinstance(entry, dict) else None
+        for each in marking:
+            if stamp is None and until is None:
+                found.passed[path] = None
+            else:
+                found.markers[each].append(self._markers[each].sight(path, stamp, now, until))
+        return bool(marking)
+
+    def _sort_unmatched(
+        self, path: str, stamp: Stamp | None, entry: Position, found: _Sorted, *, is_first: bool
+    ) -> None:
+        if self._opening.purpose == "watcher":
+            found.passed[path] = stamp
+            found.unmatched += not is_first and stamp is not None and bool(size_of(stamp))
+        elif not _is_released(entry, stamp):
+            # A sensor's filters may be templated, so a file that they miss today must still be new tomorrow.
+            for files in found.unmarked.values():
+                files[path] = stamp
+
+    def _sort_wanted(
+        self, path: str, stamp: Stamp | None, entry: Position, matching: list[FileFilter], found: _Sorted
+    ) -> None:
+        if not _is_released(entry, stamp):
+            for each in matching:
+                if each.spec.marker:
+                    found.unmarked[each][path] = stamp
+            matching = [each for each in matching if not each.spec.marker]
+        if matching:
+            found.ready[path] = self._shared(tuple(matching))
+
+    def _release(
+        self, file_filter: FileFilter, found: _Sorted, cursor: Cursor, since: datetime, now: float
+    ) -> None:
+        """Let one trigger's markers release their files, and use up each whose files are all finished."""
+        markers, files, sighted = (
+            self._markers[file_filter],
+            found.unmarked[file_filter],
+            found.markers[file_filter],
+        )
+        if ROOT not in cursor:
+            baseline_ns = nanoseconds(file_filter.spec.since or since)
+            old = {each.path: each for each in sighted if modified_ns(each.stamp or 0) <= baseline_ns}
+            sighted = [each for each in sighted if each.path not in old]
+            found.passed.update({path: marker.stamp for path, marker in old.items()})
+            for path in markers.covered(old.values(), files):
+                if modified_ns(files[path] or 0) <= baseline_ns:
+                    found.passed[path] = files.pop(path)
+        due = markers.advance(sighted, files, now, at_once=self._opening.purpose == "probe")
+        if self._opening.purpose == "sensor":
+            markers.trust_times(now)
+        for marker in due:
+            its_files = {path: stamp for path, stamp in (marker.files or {}).items() if path in files}
+            finished = [self._is_finished(path, stamp, (file_filter,)) for path, stamp in its_files.items()]
+            if not all(finished):
+                continue
+            del markers.pending[marker.path, marker.stamp]
+            found.passed[marker.path] = marker.stamp
+            for path, stamp in its_files.items():
+                del files[path]
+                found.noted[path] = {"released": stamp, "kind": _kind(cursor.get(path), stamp)}
+                if file_filter.matches(path):
+                    found.ready[path] = self._shared((*found.ready.get(path, ()), file_filter))
+
+    def _fit(self, found: _Sorted) -> Collection[str]:
+        """Return the oldest of the ready files that there is room for, and any that update a held change."""
+        specs, held = self._opening.specs, self._opening.held
+        if self._opening.purpose != "watcher" or any(spec.coalesce for spec in specs):
+            return found.ready
+        most = max(MOST_HELD, *(max(2 * spec.batch_size, spec.min_count) for spec in specs))
+        if len(held) + len(found.ready) <= most:
+            return found.ready
+        oldest = heapq.nsmallest(
+            most - len(held), found.ready, key=lambda path: modified_ns(found.stamps[path] or 0)
+        )
+        return {*oldest, *(path for path in found.ready if path in held)}
+
+    def _is_finished(self, path: str, stamp: Stamp | None, filters: Filters) -> bool:
+        if self._opening.purpose == "probe":
+            return True
+        settle = max((each.spec.settle for each in filters if each.spec.settle is not None), default=None)
+        return self._settling.is_finished(
+            path, stamp, settle, marked=any(each.spec.marker for each in filters)
+        )
+
+    def _again_in(self) -> timedelta | None:
+        pending = (marker for markers in self._markers.values() for marker in markers.pending.values())
+        seconds = SECOND_LOOK if any(marker.files is None for marker in pending) else self._settling.again_in
+        return None if seconds is None else timedelta(seconds=seconds)
+
+    def _change(self, path: str, found: _Sorted, cursor: Cursor) -> FileChange:
+        stamp = found.stamps[path]
+        kind = _kind(cursor.get(path), stamp)
+        wanted_by = self._shared(
+            frozenset(each.spec.key for each in found.ready[path] if kind in each.spec.events)
+        )
+        details = describe_file(f"{self._opening.spec.url.rstrip('/')}/{path}", kind, stamp)
+        at = None if stamp is None else modified_at(stamp)
+        return FileChange(path, stamp, details if wanted_by else None, at, wanted_by, kind, details)
+
+    def _describe_folder(self, found: _Sorted, cursor: Cursor) -> None:
+        """Keep the root's entry true. That it exists also shows that a baseline was taken."""
+        root = cursor.get(ROOT, {})
+        mounted = root.get("mounted") or ((bool(found.stamps) or not root) and self._store.is_mounted())
+        if root != (entry := {"mounted": mounted, "filters": self._options}):
+            found.passed[ROOT] = entry
+
+    def _hidden_before(self, cursor: Cursor) -> Callable[[str, Stamp | None], bool] | None:
+        """If the filters have changed, return a test for the files that the old ones kept out of the cursor."""
+        stored = cursor.get(ROOT, {}).get("filters")
+        if stored in (None, self._options) or self._opening.purpose != "watcher":
+            return None
+        old = [FileFilter(self._opening.spec.model_copy(update=options)) for options in stored]
+
+        def was_hidden(path: str, stamp: Stamp | None) -> bool:
+            if stamp is None:
+                return False
+            looking = [each for each in old if not each.ignores(path)]
+            ignoring_empty = [each.spec.ignore_empty for each in looking if each.matches(path)]
+            return not looking or (not size_of(stamp) and bool(ignoring_empty) and all(ignoring_empty))
+
+        return was_hidden
+
+
+def _is_released(entry: Position, stamp: Stamp | None) -> bool:
+    return isinstance(entry, dict) and "released" in entry and entry["released"] == stamp
+
+
+def _never_reported(entry: Position, stamp: Stamp | None) -> bool:
+    """Return whether a file has gone between its release and its run."""
+    return stamp is None and isinstance(entry, dict) and entry.get("kind") == "created"
+
+
+def _kind(entry: Position, stamp: Stamp | None) -> FileEvent:
+    if stamp is None:
+        return "deleted"
+    is_new = entry is None or (isinstance(entry, dict) and entry.get("kind") == "created")
+    return "created" if is_new else "modified"

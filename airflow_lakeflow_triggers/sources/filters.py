@@ -1,42 +1,67 @@
-"""Which files of a folder matter to a trigger."""
+"""Which files of a folder matter to a trigger. Paths are relative to the folder."""
 
 import fnmatch
 import re
 from collections.abc import Callable, Iterable
 
-from fsspec.utils import glob_translate
-
 from airflow_lakeflow_triggers.specs.files import FileArrival
 
 Test = Callable[[str], object]
 
-
-def _any_of(expressions: Iterable[str], flags: int = 0) -> Test:
-    return re.compile("|".join(f"(?:{each})" for each in expressions) or "(?!)", flags).match
+_PLACEHOLDER = re.compile(r"\{(name|stem)\}")
 
 
-def _globs(globs: Iterable[str], flags: int) -> Test:
-    return _any_of((glob_translate(glob if "/" in glob else f"**/{glob}") for glob in globs), flags)
+def match_names(globs: Iterable[str], flags: int = 0) -> Test:
+    """Return a test for names. fnmatch's expressions never backtrack, so its time is linear in the name."""
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", flags).match
+
+
+def match_paths(glob: str, flags: int = 0) -> Test:
+    """Return a test for paths. A glob without a slash matches a file's name at any depth."""
+    if "/" not in glob:
+        matches = match_names([glob], flags)
+        return lambda path: matches(path[path.rfind("/") + 1 :])
+    parts = [*glob.split("/"), "*"] if glob.endswith("/**") else glob.split("/")
+    steps = [None if part == "**" else match_names([part], flags) for part in parts]
+
+    def matches_path(path: str) -> bool:
+        names = path.split("/")
+        reached = {0}  # How many of the names the steps so far can account for.
+        for step in steps:
+            if step is None:
+                reached = set(range(min(reached), len(names) + 1))
+            else:
+                reached = {count + 1 for count in reached if count < len(names) and step(names[count])}
+            if not reached:
+                return False
+        return len(names) in reached
+
+    return matches_path
 
 
 class FileFilter:
-    """The filters of a :class:`FileArrival`, compiled. Paths are relative to its folder."""
+    """The filters of a :class:`FileArrival`, compiled."""
 
     def __init__(self, spec: FileArrival) -> None:
         flags = 0 if spec.case_sensitive else re.IGNORECASE
-        self.ignores_name = _any_of(map(fnmatch.translate, spec.ignore))
-        self._pattern = _globs(spec.pattern, flags) if spec.pattern else None
-        self._marker = _globs([spec.marker] if spec.marker else [], flags)
-        self._marker_has_a_path = "/" in (spec.marker or "")
+        self.spec = spec
+        self._ignores_name = match_names(spec.ignore)
+        self._patterns = [match_paths(glob, flags) for glob in spec.pattern]
+        self._marker = match_paths(_PLACEHOLDER.sub("?*", spec.marker), flags) if spec.marker else None
+        self._has_a_marker_for_each_file = bool(_PLACEHOLDER.search(spec.marker or ""))
         self._fold: Callable[[str], str] = str if spec.case_sensitive else str.casefold
         self._prefix, self._suffix = self._fold(spec.prefix), self._fold(spec.suffix)
+
+    def skips_folder(self, name: str) -> bool:
+        """Return whether nothing in a folder of this name is looked at."""
+        return not self.spec.recursive or bool(self._ignores_name(name))
 
     def ignores(self, path: str) -> bool:
         """Return whether the file, or a folder above it, is never looked at. A marker may be a dot file."""
         *folders, name = path.split("/")
-        return any(map(self.ignores_name, folders)) or bool(
-            self.ignores_name(name) and not self._marker(path)
-        )
+        if any(map(self.skips_folder, folders)):
+            return True
+        return bool(self._ignores_name(name)) and not self.is_marker(path)
 
     def matches(self, path: str) -> bool:
         """Return whether a change to the file may start a run."""
@@ -44,11 +69,25 @@ class FileFilter:
         return (
             folded.startswith(self._prefix)
             and f"/{folded}".endswith(self._suffix)
-            and (self._pattern is None or bool(self._pattern(path)))
+            and (not self._patterns or any(pattern(path) for pattern in self._patterns))
+            and not self.is_marker(path)
         )
 
-    def released_by(self, path: str) -> str | None:
-        """Return the prefix of the paths that this file releases, or ``None`` if it is not a marker."""
-        if not self._marker(path):
-            return None
-        return "" if self._marker_has_a_path else path[: path.rfind("/") + 1]
+    def is_marker(self, path: str) -> bool:
+        """Return whether the file is a marker."""
+        return self._marker is not None and bool(self._marker(path))
+
+    def scope_of(self, marker: str) -> str:
+        """Name what a marker can release."""
+        if self._has_a_marker_for_each_file:
+            return self._fold(marker)
+        return "" if "/" in (self.spec.marker or "") else marker[: marker.rfind("/") + 1]
+
+    def scopes_around(self, path: str) -> list[str]:
+        """Return the scopes of the markers that can release a file."""
+        if not self._has_a_marker_for_each_file:
+            return ["", *(path[: index + 1] for index, letter in enumerate(path) if letter == "/")]
+        folder, slash, name = path.rpartition("/")
+        values = {"name": name, "stem": name.rpartition(".")[0] or name}
+        marker = _PLACEHOLDER.sub(lambda found: values[found[1]], self.spec.marker or "")
+        return [self._fold(folder + slash + marker)]

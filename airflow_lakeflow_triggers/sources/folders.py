@@ -17,14 +17,7 @@ def open_source(opening: Opening[FileArrival]) -> Source:
         names = url.split("/")[2:]
         volume = unity_lookup(connections.databricks(spec.conn_id), "volume")(".".join(names[:3]))
         url, conn_id = "/".join([normalise_url(volume["storage_location"]), *names[3:]]), spec.storage_conn_id
-    files = FileSource(
-        spec,
-        connections.store(url, conn_id),
-        settle=opening.purpose != "probe",
-        pass_unmatched=opening.purpose == "watcher",
-        progress=opening.progress,
-        clock=lambda: opening.clock().timestamp(),
-    )
+    files = FileSource(opening, connections.store(url, conn_id))
     queued = next((each for each in opening.specs if each.queue), None)
     if not (queued and queued.queue) or opening.purpose != "watcher":
         return files

@@ -4,7 +4,7 @@ How a source is opened. Each spec names a function that takes an :class:`Opening
 Sources know nothing of Airflow, so they reach its connections through :class:`Connections`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,6 +15,7 @@ from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.sources.base import Source
 from airflow_lakeflow_triggers.sources.stores.base import Listing, Store
 from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
+from airflow_lakeflow_triggers.stored import StateStore
 
 if TYPE_CHECKING:
     from requests import Session
@@ -59,6 +60,9 @@ class Connections(Protocol):
     def get(self, conn_id: str) -> Any:
         """Return the connection itself, with its fields and ``get_hook()``, for any other kind of client."""
 
+    def redact(self, message: str) -> str:
+        """Return a message without the secrets of any connection that has been read."""
+
     def store(self, url: str, conn_id: str | None) -> Store:
         """Open a folder."""
 
@@ -85,7 +89,8 @@ class Opening(Generic[SpecT]):
 
     :param specs: The triggers that watch the place. They differ only in their filters and rules.
     :param progress: Wraps each long listing, to watch it go by.
-    :param room: How many more changes can be held. A source may leave the rest for a later look.
+    :param state: The state of the watcher's or the sensor's asset, if it has one.
+    :param held: A live view of the keys that have changes waiting for a run.
     """
 
     place: WatchedPlace
@@ -93,7 +98,8 @@ class Opening(Generic[SpecT]):
     connections: Connections
     purpose: Purpose = "watcher"
     progress: Callable[[Listing], Listing] = iter
-    room: Callable[[], int | None] = lambda: None
+    held: Collection[str] = ()
+    state: StateStore | None = None
     clock: Callable[[], datetime] = utc_now
 
     @property

@@ -24,6 +24,7 @@ from pydantic.fields import FieldInfo
 
 from airflow_lakeflow_triggers.calendars.zones import FIRST_YEAR, LAST_MOMENT, plain
 from airflow_lakeflow_triggers.errors import DefinitionError, DefinitionWarning, FieldError
+from airflow_lakeflow_triggers.specs.conditions import Combinable
 from airflow_lakeflow_triggers.specs.options import option
 
 PACKAGE = "airflow_lakeflow_triggers"
@@ -210,7 +211,7 @@ class Spec(BaseModel, metaclass=_SpecType):
         return plain.model_dump(mode="json", exclude_defaults=True)
 
 
-class TriggerSpec(Spec):
+class TriggerSpec(Spec, Combinable):
     """Something that starts runs of a DAG."""
 
     def describe(self) -> str:

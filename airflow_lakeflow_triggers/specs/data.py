@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
 from hashlib import sha256
+from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any, ClassVar, NamedTuple
 
@@ -54,6 +55,9 @@ class DataTrigger(TriggerSpec):
     source: ClassVar[str]
     """The function, as ``module:name``, that opens this kind's source. A class that sets it is a new kind."""
 
+    has_changes: ClassVar[bool] = True
+    """Whether runs are told what its source reports."""
+
     conn_id: ConnId | None = None
     quiet_period: Option[Duration, DurationLike] = option(default=timedelta(0))
     cooldown: Option[Duration, DurationLike] = option(default=timedelta(0))
@@ -71,8 +75,10 @@ class DataTrigger(TriggerSpec):
     def dump(self) -> dict[str, Any]:
         """Return the trigger as plain JSON that :func:`load_trigger` reads in any process."""
         kind = self.kind()
-        is_ours = kind.__module__.startswith(f"{PACKAGE}.")
-        name = kind.__name__ if is_ours else f"{kind.__module__}:{kind.__qualname__}"
+        is_public = kind.__module__.startswith(f"{PACKAGE}.") and hasattr(
+            import_module(PACKAGE), kind.__name__
+        )
+        name = kind.__name__ if is_public else f"{kind.__module__}:{kind.__qualname__}"
         return {"kind": name, "spec": self.to_json()}
 
     @cached_property

@@ -13,14 +13,14 @@ _ALONE: dict[type, str] = {
 }
 
 
-def check_mix(triggers: Sequence[object]) -> None:
-    """Refuse triggers that cannot work together."""
+def check_mix(triggers: Sequence[object], others: int = 0) -> None:
+    """Refuse triggers that cannot work together, or beside some other things that start runs."""
     for trigger in triggers:
         if not isinstance(trigger, TriggerSpec):
             raise DefinitionError(
                 f'{trigger!r} is not a trigger. Give one like FileArrival("/data/in") or Cron("0 0 6 * * ?").'
             )
-        if len(triggers) > 1 and (reason := _ALONE.get(trigger.kind())):
+        if len(triggers) + others > 1 and (reason := _ALONE.get(trigger.kind())):
             raise DefinitionError(
                 f"{type(trigger).__name__} cannot be mixed with other triggers: {reason}. Give each its own DAG."
             )

@@ -10,28 +10,39 @@ from airflow.timetables.simple import AssetTriggeredTimetable
 
 from airflow_lakeflow_triggers.timetables import base
 from airflow_lakeflow_triggers.timetables.clock import ClockTimetable
+from airflow_lakeflow_triggers.watching.conditions import Condition
 
 if TYPE_CHECKING:
     from airflow.models.asset import AssetEvent
     from airflow.models.dagrun import DagRun
 
+_VERSION = 2
+
 
 class DataArrivalTimetable(AssetTriggeredTimetable):
     """
-    Starts one run for each batch that continues a watcher's receipt chain. ``LakeflowDag`` sets it up.
+    Enters what comes in the DAG's ledger, and starts runs when its condition holds. ``LakeflowDag`` sets it up.
 
-    :param assets: The watchers' assets, joined with ``|``. No other DAG may be scheduled on them.
+    :param assets: All the assets that it hears from, joined with ``|``. No other DAG may use its watchers'.
     :param description: What the UI says of the schedule.
     :param clock: Times at which to run as well.
+    :param dag_id: The DAG. One that format 1 serialised has none, and takes no batch until it is parsed again.
     """
 
     def __init__(
-        self, assets: Any, description: str = "When data arrives", clock: ClockTimetable | None = None
+        self,
+        assets: Any,
+        description: str = "When data arrives",
+        clock: ClockTimetable | None = None,
+        dag_id: str | None = None,
+        condition: Condition | None = None,
     ) -> None:
         # Without batching, the scheduler would start a run for each event without asking.
         super().__init__(assets, batch_asset_events=True)
         self.description = description
         self.clock = clock
+        self.dag_id = dag_id
+        self.condition = condition or Condition()
         self.periodic = clock is not None
 
     @property
@@ -42,25 +53,34 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
         clock = self.clock.serialize() if self.clock else None
         return {
             **super().serialize(),
-            "version": base.VERSION,
+            "version": _VERSION,
             "description": self.description,
             "clock": clock,
+            "dag_id": self.dag_id,
+            "condition": self.condition.model_dump(mode="json"),
         }
 
     @classmethod
     def deserialize(cls, data: dict[str, Any]) -> Self:
-        base.check_version(data)
+        if data.get("version") != _VERSION:
+            base.check_version(data)
         clock = ClockTimetable.deserialize(data["clock"]) if data["clock"] else None
-        return cls(decode_asset_like(data["asset_condition"]), data["description"], clock)
+        condition = Condition.model_validate(data.get("condition", {}))
+        return cls(
+            decode_asset_like(data["asset_condition"]),
+            data["description"],
+            clock,
+            data.get("dag_id"),
+            condition,
+        )
 
     def group_asset_events(
         self, events: "Sequence[AssetEvent]", triggered_date: pendulum.DateTime
     ) -> "Iterable[tuple[pendulum.DateTime, Sequence[AssetEvent]]]":
-        from airflow_lakeflow_triggers.internals.receipts import commit_events
+        from airflow_lakeflow_triggers.internals.intake import take_events
 
-        return [
-            (pendulum.instance(run[-1].timestamp), run) for run in (commit_events(events) if events else [])
-        ]
+        runs = take_events(self.dag_id, self.condition, events) if events else []
+        return [(pendulum.instance(run_after), its_events) for run_after, its_events in runs]
 
     def run_info_from_dag_run(self, *, dag_run: "DagRun") -> DagRunInfo:
         if self.clock is None:

@@ -5,17 +5,11 @@ from typing import TYPE_CHECKING
 from airflow_lakeflow_triggers._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from airflow_lakeflow_triggers.triggers.data import FileArrivalTrigger as FileArrivalTrigger
-    from airflow_lakeflow_triggers.triggers.data import ModelUpdateTrigger as ModelUpdateTrigger
-    from airflow_lakeflow_triggers.triggers.data import SqlChangeTrigger as SqlChangeTrigger
-    from airflow_lakeflow_triggers.triggers.data import TableUpdateTrigger as TableUpdateTrigger
+    from airflow_lakeflow_triggers.triggers.data import WatcherTrigger as WatcherTrigger
     from airflow_lakeflow_triggers.triggers.window import TumblingWindowTrigger as TumblingWindowTrigger
 
 _MODULES = {
-    "FileArrivalTrigger": ".data",
-    "ModelUpdateTrigger": ".data",
-    "SqlChangeTrigger": ".data",
-    "TableUpdateTrigger": ".data",
+    "WatcherTrigger": ".data",
     "TumblingWindowTrigger": ".window",
 }
 __all__ = list(_MODULES)

@@ -1,127 +1,138 @@
-"""The triggers that watch data: one for each kind of source, all the same loop."""
+"""The trigger that watches data, whatever its kind."""
 
 import asyncio
 import json
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import ClassVar
 
 from airflow.sdk.observability import stats
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
-from airflow_lakeflow_triggers.calendars.spans import back_off
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, count_runs, redact
-from airflow_lakeflow_triggers.specs.data import DataTrigger
-from airflow_lakeflow_triggers.specs.files import FileArrival
-from airflow_lakeflow_triggers.specs.models import ModelUpdate
-from airflow_lakeflow_triggers.specs.sql import SqlChange
-from airflow_lakeflow_triggers.specs.tables import TableUpdate
+from airflow_lakeflow_triggers.specs.data import load_trigger
+from airflow_lakeflow_triggers.stored import ledger_asset, twin_assets
 from airflow_lakeflow_triggers.triggers.base import Serialised
-from airflow_lakeflow_triggers.triggers.threads import Worker
+from airflow_lakeflow_triggers.triggers.threads import Worker, launch, time_limit, wait_for_any
 from airflow_lakeflow_triggers.watching import rules
-from airflow_lakeflow_triggers.watching.health import Reporter
-from airflow_lakeflow_triggers.watching.watcher import Step, Watcher
+from airflow_lakeflow_triggers.watching.proposer import Assignment, Turn
+from airflow_lakeflow_triggers.watching.tracker import Surroundings
+from airflow_lakeflow_triggers.watching.watcher import Watcher
 
 
-async def sleep_until(moment: datetime) -> None:
-    """Sleep until a time, or not at all if it has passed."""
-    await asyncio.sleep(max(0.0, (moment - utc_now()).total_seconds()))
+def seconds_until(moment: datetime) -> float:
+    """Return how long it is until a time, or zero if that has passed."""
+    return max(0.0, (moment - utc_now()).total_seconds())
 
 
 class WatcherTrigger(Serialised, BaseEventTrigger):
     """
     Proposes batches of changes to a ``DataArrivalTimetable``. ``LakeflowDag`` sets both up.
 
-    :param spec: What to watch: a spec, or its JSON.
+    :param specs: The triggers that share this watcher, as JSON. No serialiser can hand text back in another
+        shape, which would restart the trigger.
     :param dag_id: The DAG that the batches are for.
     :param asset: The name of the asset that holds the state. It also keeps Airflow from merging the
         triggers of two DAGs that watch the same place.
     :param max_active_runs: That DAG's limit.
+    :param condition: The digest of that DAG's condition.
+    :param looks_back: Whether history begins before Airflow first saw a trigger, or else when it first runs.
     """
 
-    spec_type: ClassVar[type[DataTrigger]]
-
-    def __init__(self, spec: DataTrigger | str, dag_id: str, asset: str, max_active_runs: int = 1) -> None:
+    def __init__(
+        self, specs: str, dag_id: str, asset: str, max_active_runs: int, condition: str, looks_back: bool
+    ) -> None:
         super().__init__()
-        # As text, which no serialiser can hand back in another shape. That would restart the trigger.
-        self.spec = spec if isinstance(spec, str) else json.dumps(spec.to_json())
+        self.specs = specs
+        self.dag_id = dag_id
+        self.asset = asset
+        self.max_active_runs = max_active_runs
+        self.condition = condition
+        self.looks_back = looks_back
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        worker = Worker()
+        watcher: Watcher | None = None
+        while True:
+            try:
+                watcher = watcher or await worker.call(self._new_watcher)
+                turn = await worker.call(watcher.step)
+            except Exception as error:
+                # Airflow itself is out of reach. A trigger that ends is restarted with nothing on show.
+                self.log.error("Cannot watch for %s: %s", self.asset, redact(str(error)))
+                watcher, turn = None, Turn(utc_now() + rules.FASTEST_POLL, has_failed=True)
+            self._measure(turn)
+            for message in turn.messages:
+                yield TriggerEvent(message.to_json())
+            await wait_for_any(watcher.looking if watcher else [], seconds_until(turn.next_at))
+
+    def _new_watcher(self) -> Watcher:
+        specs, store = list(map(load_trigger, json.loads(self.specs))), AssetStore(self.asset)
+        assignment = Assignment(
+            specs,
+            self.asset,
+            store,
+            AssetStore(ledger_asset(self.dag_id)),
+            partial(count_runs, self.dag_id, ["queued", "running"]),
+            self.max_active_runs,
+            self.condition,
+            self.looks_back,
+            list(map(AssetStore, twin_assets(self.asset, len(specs)))),
+        )
+        return Watcher(
+            assignment,
+            Surroundings(AirflowConnections(), launch=launch, time_limit=time_limit(), state=store),
+        )
+
+    def _measure(self, turn: Turn) -> None:
+        tags = {"dag_id": self.dag_id}
+        if turn.has_failed:
+            stats.incr("lakeflow.errors", tags=tags)
+        for look in turn.looks:
+            if look.took is None:
+                stats.incr("lakeflow.errors", tags=tags)
+            else:
+                stats.timing("lakeflow.poll_duration", look.took, tags=tags)
+        for lag in turn.lags:
+            stats.timing("lakeflow.lag", lag, tags=tags)
+        stats.gauge(
+            "lakeflow.held_changes", turn.held, tags={**tags, "watcher": self.asset.rpartition("/")[2]}
+        )
+
+
+class _Format1Trigger(Serialised, BaseEventTrigger):
+    """
+    A watcher as format 1 stored it. It waits to be replaced at its DAG's next parse, and loses nothing by that.
+
+    It cannot go on by itself: it does not know of the DAG's other triggers, whose state it would have to share.
+    """
+
+    def __init__(self, spec: str, dag_id: str, asset: str, max_active_runs: int = 1) -> None:
+        super().__init__()
+        self.spec = spec
         self.dag_id = dag_id
         self.asset = asset
         self.max_active_runs = max_active_runs
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        spec = self.spec_type.model_validate_json(self.spec)
-        store, worker = AssetStore(self.asset), Worker("poll")
-        reporter = Reporter(store, spec.describe(), redact)
-        active_runs = partial(count_runs, self.dag_id, ["queued", "running"])
-        start = partial(
-            Watcher, spec, AirflowConnections(), store, reporter, active_runs, self.max_active_runs
-        )
-        watcher: Watcher | None = None
-        failures = 0
-        while True:
-            try:
-                if watcher is None:
-                    watcher = await worker.call(start)
-                step = await worker.call(watcher.step)
-            except Exception as error:
-                # A trigger that ends is restarted every few seconds, with nothing on show.
-                watcher = None
-                stats.incr("lakeflow.errors", tags={"dag_id": self.dag_id})
-                with suppress(Exception):
-                    await Worker("state").call(partial(reporter.report, utc_now(), {self.asset: error}))
-                await sleep_until(utc_now() + back_off(rules.FASTEST_POLL / 5, failures, rules.SLOWEST_POLL))
-                failures += 1
-                continue
-            failures = 0
-            self._measure(step)
-            for batch in step.proposals:
-                yield TriggerEvent(batch.model_dump(mode="json"))
-            await sleep_until(step.next_at)
-
-    def _measure(self, step: Step) -> None:
-        tags = {"dag_id": self.dag_id}
-        for took in step.looks:
-            if took is None:
-                stats.incr("lakeflow.errors", tags=tags)
-            else:
-                stats.timing("lakeflow.poll_duration", took, tags=tags)
-        for lag in step.lags:
-            stats.timing("lakeflow.lag", lag, tags=tags)
-        stats.gauge(
-            "lakeflow.held_changes", step.held, tags={**tags, "watcher": self.asset.rpartition("/")[2]}
-        )
+        self.log.info("%s is watched again once its DAG has been parsed by this release.", self.asset)
+        await asyncio.Event().wait()
+        yield TriggerEvent(None)
 
 
-class FileArrivalTrigger(WatcherTrigger):
-    """Watches a folder, as a :class:`~airflow_lakeflow_triggers.FileArrival` says."""
-
-    spec_type = FileArrival
+class FileArrivalTrigger(_Format1Trigger):
+    """A stored watcher of a folder."""
 
 
-class TableUpdateTrigger(WatcherTrigger):
-    """Watches tables, as a :class:`~airflow_lakeflow_triggers.TableUpdate` says."""
-
-    spec_type = TableUpdate
+class TableUpdateTrigger(_Format1Trigger):
+    """A stored watcher of tables."""
 
 
-class ModelUpdateTrigger(WatcherTrigger):
-    """Watches a model registry, as a :class:`~airflow_lakeflow_triggers.ModelUpdate` says."""
-
-    spec_type = ModelUpdate
+class ModelUpdateTrigger(_Format1Trigger):
+    """A stored watcher of a model registry."""
 
 
-class SqlChangeTrigger(WatcherTrigger):
-    """Watches a database, as a :class:`~airflow_lakeflow_triggers.SqlChange` says."""
-
-    spec_type = SqlChange
-
-
-TRIGGERS: dict[str, type[WatcherTrigger]] = {
-    trigger.spec_type.__name__: trigger for trigger in WatcherTrigger.__subclasses__()
-}
-"""Each trigger, by the name of its spec."""
+class SqlChangeTrigger(_Format1Trigger):
+    """A stored watcher of a database."""

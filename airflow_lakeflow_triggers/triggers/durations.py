@@ -39,7 +39,7 @@ class DurationTrigger(Serialised, BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         limits: dict[str, int] = json.loads(self.limits)
         began: dict[str, str] = json.loads(self.began)
-        worker, since = Worker("state"), utc_now()
+        worker, since = Worker(), utc_now()
         while True:
             await asyncio.sleep(min(max((utc_now() - since).total_seconds() / 50, 1), 10))
             try:

@@ -55,7 +55,7 @@ class RemoteRunTrigger(Serialised, BaseTrigger):
         self._cancelled = False
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        worker, reported = Worker("poll"), None
+        worker, reported = Worker(), None
         began = answered = time.monotonic()
         while time.monotonic() - answered < _GIVE_UP_SECONDS:
             pause = min(max((time.monotonic() - began) / 20, _FASTEST), _SLOWEST)
@@ -87,4 +87,4 @@ class RemoteRunTrigger(Serialised, BaseTrigger):
         return status
 
     async def on_kill(self) -> None:
-        await Worker("poll").call(lambda: patiently(lambda: connect(self.where).cancel(self.run_id)))
+        await Worker().call(lambda: patiently(lambda: connect(self.where).cancel(self.run_id)))

@@ -1,5 +1,6 @@
 """The trigger that a data sensor defers to."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
 from functools import partial
@@ -7,12 +8,11 @@ from functools import partial
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_lakeflow_triggers.calendars.spans import back_off
-from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, redact
 from airflow_lakeflow_triggers.specs.data import load_trigger
 from airflow_lakeflow_triggers.triggers.base import Serialised
-from airflow_lakeflow_triggers.triggers.data import sleep_until
+from airflow_lakeflow_triggers.triggers.data import seconds_until
 from airflow_lakeflow_triggers.triggers.threads import Worker
 from airflow_lakeflow_triggers.watching import rules
 from airflow_lakeflow_triggers.watching.sensing import Sensing
@@ -39,7 +39,7 @@ class ChangeWaitTrigger(Serialised, BaseTrigger):
         spec = load_trigger({"kind": self.kind, "spec": json.loads(self.spec)})
         start = partial(Sensing, spec, AirflowConnections(), AssetStore(self.asset) if self.asset else None)
         sensing: Sensing | None = None
-        worker, failures = Worker("poll"), 0
+        worker, failures = Worker(), 0
         while failures < _FAILURES_BEFORE_WAKING:
             try:
                 if sensing is None:
@@ -48,9 +48,11 @@ class ChangeWaitTrigger(Serialised, BaseTrigger):
                     break
             except Exception as error:
                 self.log.error("Cannot look at %s", redact(str(error)))
-                await sleep_until(utc_now() + back_off(rules.FASTEST_POLL, failures, rules.SLOWEST_POLL))
+                await asyncio.sleep(
+                    back_off(rules.FASTEST_POLL, failures, rules.SLOWEST_POLL).total_seconds()
+                )
                 sensing, failures = None, failures + 1
             else:
                 failures = 0
-                await sleep_until(sensing.next_look)
+                await asyncio.sleep(seconds_until(sensing.next_look))
         yield TriggerEvent(None)

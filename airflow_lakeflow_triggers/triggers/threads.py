@@ -1,11 +1,19 @@
-"""Blocking work, kept off the triggerer's event loop and out of its default pool, which every trigger shares."""
+"""
+Blocking work, kept off the triggerer's event loop and out of its default pool, which every trigger shares.
+
+No call ever waits for a thread: in a pool of any fixed size, enough calls that hang would stop all the rest.
+"""
 
 import asyncio
 import contextvars
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import TypeVar
+from concurrent.futures import Future
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 from airflow.sdk.configuration import conf
 
@@ -13,37 +21,89 @@ from airflow_lakeflow_triggers.errors import SourceError
 
 T = TypeVar("T")
 
-# One more try is allowed beside a call that hangs, and no more: a dead mount must not take every thread.
+# One more try is allowed beside a call that hangs, and no more: a dead mount must not gather threads.
 _MOST_STUCK = 2
+_IDLE_SECONDS = 120
+
+_Job = tuple["Future[Any]", Callable[[], Any]]
+_idle: "list[SimpleQueue[_Job]]" = []
+_lock = threading.Lock()
 
 
-@cache
-def _pool(name: str) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(conf.getint("lakeflow", "poll_threads", fallback=32), f"lakeflow-{name}")
+def time_limit() -> timedelta:
+    """Return after how long a call is given up."""
+    return timedelta(seconds=conf.getfloat("lakeflow", "poll_timeout", fallback=900))
+
+
+def launch(function: Callable[[], T]) -> "Future[T]":
+    """Start a call at once, on an idle thread or a new one."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+    with _lock:
+        inbox = _idle.pop() if _idle else None
+    if inbox is None:
+        inbox = SimpleQueue()
+        # A daemon, or one that hangs would keep the triggerer from exiting.
+        threading.Thread(target=_serve, args=(inbox,), name="lakeflow", daemon=True).start()
+    # The context carries the task that a trigger's log lines and requests belong to.
+    inbox.put((future, partial(contextvars.copy_context().run, function)))
+    return future
+
+
+def _serve(inbox: "SimpleQueue[_Job]") -> None:
+    while True:
+        try:
+            _run(*inbox.get(timeout=_IDLE_SECONDS))
+        except Empty:
+            with _lock:
+                if inbox in _idle:
+                    _idle.remove(inbox)
+                    return
+        else:
+            with _lock:
+                _idle.append(inbox)
+
+
+def _run(future: "Future[T]", function: Callable[[], T]) -> None:
+    try:
+        future.set_result(function())
+    except Exception as error:
+        future.set_exception(error)
+    except BaseException as error:  # As a user's function that exits, or a panic in a native library.
+        future.set_exception(SourceError(f"{type(error).__name__}: {error}"))
 
 
 class Worker:
-    """Runs one trigger's blocking calls on a bounded pool, each with a time-out."""
+    """Runs one trigger's blocking calls, each with a time-out."""
 
-    def __init__(self, pool: str) -> None:
-        self._pool = _pool(pool)
-        self._timeout = conf.getfloat("lakeflow", "poll_timeout", fallback=900)
-        self._stuck: set[asyncio.Future[object]] = set()
+    def __init__(self) -> None:
+        self._seconds = time_limit().total_seconds()
+        self._stuck: list[Future[Any]] = []
 
     async def call(self, function: Callable[[], T]) -> T:
         """Return the function's result. After a time-out the call may still be running."""
-        self._stuck = {future for future in self._stuck if not future.done()}
+        self._stuck = [future for future in self._stuck if not future.done()]
         if len(self._stuck) < _MOST_STUCK:
-            # The context carries the task that a trigger's log lines and requests belong to.
-            future = asyncio.wrap_future(self._pool.submit(contextvars.copy_context().run, function))
-            try:
-                await asyncio.wait([future], timeout=self._timeout)
-            except asyncio.CancelledError:
-                future.cancel()
-                raise
+            future = launch(function)
+            await wait_for_any([future], self._seconds)
             if future.done():
                 return future.result()
-            self._stuck.add(future)  # type: ignore[arg-type]
+            self._stuck.append(future)
         raise SourceError(
-            f"no answer within {self._timeout:g} s. Check the store, or raise [lakeflow] poll_timeout."
+            f"no answer within {self._seconds:g} s. Check the store, or raise [lakeflow] poll_timeout."
         )
+
+
+async def wait_for_any(futures: "list[Future[Any]]", seconds: float) -> None:
+    """Return when one of some calls has ended, or after a time."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+    def wake(_: object) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(ended.set)
+
+    for future in futures:
+        future.add_done_callback(wake)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await ended.wait()

@@ -66,7 +66,7 @@ class _Poller:
         self.task = asyncio.create_task(self._poll(), context=contextvars.Context())
 
     async def _poll(self) -> None:
-        worker = Worker("state")
+        worker = Worker()
         while True:
             # Eager while a backlog is moving, and ever less so while one long or failed run holds it up.
             await asyncio.sleep(min(max((time.monotonic() - self._progress_at) / 20, _FASTEST), _SLOWEST))

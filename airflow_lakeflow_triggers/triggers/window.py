@@ -39,7 +39,7 @@ class _WindowWait(Serialised, BaseTrigger):
         """Ask until there is an answer: a wait of days must outlast a restart of the database."""
         while True:
             try:
-                return await Worker("state").call(question)
+                return await Worker().call(question)
             except DefinitionError:
                 raise
             except Exception as error:

@@ -6,37 +6,37 @@ the batches built on one receipt, by any number of watchers and however often ea
 is taken, and only that one moves the cursor.
 """
 
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Callable, Iterable
 
-from airflow_lakeflow_triggers.stored import StateStore
-from airflow_lakeflow_triggers.watching.state import (
-    LAYER_PREFIX,
-    RECEIPT_KEY,
-    Batch,
-    parse_receipt,
-)
+from airflow_lakeflow_triggers.stored import Transaction
+from airflow_lakeflow_triggers.watching.batches import BATCH_PREFIX, LAYER_PREFIX, RECEIPT_KEY, Batch, Receipt
 
 
-class Transaction(StateStore, Protocol):
-    """State that nobody else commits to meanwhile, and whose writes land together or not at all."""
+def commit(state: Transaction, proposed: Iterable[str], take: Callable[[Batch], None]) -> bool:
+    """
+    Take the batches that continue the chain, in order, delete what is spent, and say whether any was taken.
 
-    def keys(self, prefix: str) -> list[str]:
-        """List the keys that begin with a prefix."""
-
-
-def commit(state: Transaction, proposals: Iterable[Batch]) -> list[Batch]:
-    """Take the proposals that continue the chain, in order, and drop the layers that nothing can need now."""
-    receipt = parse_receipt(state.get(RECEIPT_KEY))
+    :param proposed: The keys of the batches.
+    :param take: Moves a batch's changes to the ledger.
+    """
+    receipt = first = Receipt.of(state.get(RECEIPT_KEY))
+    keys = [*state.keys(BATCH_PREFIX), *state.keys(LAYER_PREFIX)]
+    stored = set(keys)
     by_parent: dict[str | None, Batch] = {}
-    for batch in proposals:
-        by_parent.setdefault(batch.parent, batch)
-    taken: list[Batch] = []
-    while successor := by_parent.pop(receipt.id, None):
-        taken.append(successor)
-        receipt = successor.receipt
-    if taken:
-        state.set(RECEIPT_KEY, receipt.model_dump(mode="json"))
-        for key in filter(receipt.makes_garbage_of, state.keys(LAYER_PREFIX)):
+    for key in dict.fromkeys(proposed):
+        if key not in stored:
+            continue
+        batch = Batch.parse(state.get(key))
+        if stored >= batch.receipt.layer_keys | {part.key for part in batch.parts}:
+            by_parent.setdefault(batch.parent, batch)
+        else:
+            state.delete(key)  # State was cleared under it. Its watcher finds it gone, and starts over.
+    while receipt.id in by_parent:
+        batch = by_parent.pop(receipt.id)
+        take(batch)
+        receipt = batch.receipt
+    if receipt is not first:
+        state.set(RECEIPT_KEY, receipt.to_json())
+        for key in receipt.garbage(keys):
             state.delete(key)
-    return taken
+    return receipt is not first

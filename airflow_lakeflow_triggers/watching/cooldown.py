@@ -10,8 +10,7 @@ _KEY = "idle"
 class Cooldown:
     """A watcher cannot read when a run ended, so this saves the moment when it first finds none active."""
 
-    def __init__(self, length: timedelta, store: StateStore) -> None:
-        self._length = length
+    def __init__(self, store: StateStore) -> None:
         self._store = store
         self._busy = False
         stored = store.get(_KEY)
@@ -25,7 +24,7 @@ class Cooldown:
             self._after, self._idle_since = last_fired, now
         self._busy = busy
 
-    def ends_at(self, now: datetime) -> datetime | None:
+    def ends_at(self, now: datetime, length: timedelta) -> datetime | None:
         """Return the earliest end of the cooldown, or ``None`` if it is over."""
         start = now if self._busy else self._idle_since
-        return start + self._length if start and start + self._length > now else None
+        return start + length if start and start + length > now else None

@@ -1,13 +1,16 @@
 """What a watcher says about itself."""
 
 import logging
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
 from weakref import WeakSet
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.stored import StateStore, Stored
+from airflow_lakeflow_triggers.stored import Format2, StateError, StateStore
+from airflow_lakeflow_triggers.watching.batches import is_format1
 
 HEALTH_KEY = "health"
 
@@ -15,21 +18,23 @@ _RECOUNT = timedelta(seconds=30)
 # A write costs the triggerer a pass of its loop, so the more watchers it has, the less often each reports.
 _SHORTEST_SILENCE, _SILENCE_PER_WATCHER = timedelta(minutes=1), timedelta(seconds=1.2)
 _reporters: "WeakSet[Reporter]" = WeakSet()
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s:@]*:(?!\d+/)[^\s@]*(?=@)|(?<=[\w/]\?)[^\s\"')]*=[^\s\"')]*")
 
 log = logging.getLogger(__name__)
 
 
-class Health(Stored):
+class Health(Format2):
     """
     A watcher's report.
 
     :param reported_at: When this was written.
     :param silence: After how long a live watcher writes again, if nothing changes.
     :param error: What is failing now.
+    :param failing_since: Since when each thing has failed without a break.
     :param last_error: The latest failure, kept after it has healed.
+    :param overdue: Which expected data has not come.
     :param held: How many changes have no run yet.
     :param waiting_for: What those changes wait for.
+    :param unmatched: How many arrivals no filter has matched.
     """
 
     reported_at: datetime
@@ -37,14 +42,24 @@ class Health(Stored):
     source: str = ""
     last_good_poll: datetime | None = None
     error: str | None = None
+    failing_since: dict[str, datetime] = {}
     last_error: str | None = None
     last_error_at: datetime | None = None
+    overdue: str | None = None
     held: int = 0
     waiting_for: str | None = None
+    unmatched: int = 0
+
+    @classmethod
+    def of(cls, stored: Any) -> "Health | None":
+        """Read a report. One that cannot be read is as good as none, since the next replaces it."""
+        with suppress(StateError):
+            return cls.parse({**stored, "version": 2} if is_format1(stored) else stored)
+        return None
 
 
-def describe_errors(errors: Mapping[str, Exception], redact: Callable[[str], str] = str) -> str | None:
-    """Put failures, by source, in one line without passwords or signed URLs."""
+def describe_errors(errors: Mapping[str, Exception], redact: Callable[[str], str]) -> str | None:
+    """Put failures, by source, in one line without secrets."""
     lines = []
     for name, error in errors.items():
         text = str(error) if isinstance(error, LakeflowError) else f"{type(error).__name__}: {error}"
@@ -52,53 +67,86 @@ def describe_errors(errors: Mapping[str, Exception], redact: Callable[[str], str
             text += ". Give Airflow leave to read it, or check the connection."
         elif isinstance(error, NotADirectoryError):
             text += ". Watch the folder that holds the file, and give its name as the pattern."
-        lines.append(f"{name}: {' '.join(text.split())}")
-    return _storable(_URL_SECRETS.sub("***", redact("; ".join(lines)))) or None
+        lines.append(f"{name}: {' '.join(redact(text).split())}")
+    return storable("; ".join(lines)) or None
 
 
-def _storable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()[:2000]
+def storable(text: str) -> str:
+    """Return a text as every database can hold it."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")[:2000]
 
 
 class Reporter:
     """Saves a watcher's health when it changes, and otherwise only now and then: a write is not cheap."""
 
-    def __init__(self, store: StateStore, source: str, redact: Callable[[str], str] = str) -> None:
+    def __init__(self, store: StateStore, source: str, redact: Callable[[str], str]) -> None:
         self._store = store
-        self._source = _storable(source)
+        self._source = storable(source)
         self._redact = redact
         self._saved: Health | None = None
+        self._unmatched = 0
         _reporters.add(self)
+
+    @cached_property
+    def earlier(self) -> Health | None:
+        """The last report of the watcher before this one."""
+        return Health.of(self._store.get(HEALTH_KEY))
+
+    def is_due(self, now: datetime) -> bool:
+        """Return whether the next report will be saved even if nothing has changed."""
+        return self._saved is not None and now - self._saved.reported_at >= self._saved.silence
 
     def report(
         self,
         now: datetime,
         errors: Mapping[str, Exception],
+        unknown: Collection[str] = (),
+        *,
         last_good_poll: datetime | None = None,
+        overdue: str | None = None,
         held: int = 0,
         waiting_for: str | None = None,
-    ) -> None:
-        """Record how things stand."""
+        unmatched: int = 0,
+    ) -> Health:
+        """
+        Record how things stand, and return what is on record.
+
+        :param unknown: What has not been tried since this watcher started, and so may still be failing.
+        :param unmatched: How many arrivals no filter has matched since the last call.
+        """
+        saved = self._saved or self.earlier or Health(reported_at=now)
+        self._unmatched += unmatched
         error = describe_errors(errors, self._redact) if errors else None
-        saved = self._saved
-        if saved and (bool(error), waiting_for) == (bool(saved.error), saved.waiting_for):
-            same = (error, held) == (saved.error, saved.held) and (saved.last_good_poll or not last_good_poll)
-            if now - saved.reported_at < (saved.silence if same else _RECOUNT):
-                return
+        failing = {name: saved.failing_since.get(name, now) for name in map(storable, errors)}
+        failing |= {
+            name: saved.failing_since[name] for name in map(storable, unknown) if name in saved.failing_since
+        }
+        waiting_for = waiting_for and storable(waiting_for)
+        if self._saved and (failing, waiting_for, overdue) == (
+            saved.failing_since,
+            saved.waiting_for,
+            saved.overdue,
+        ):
+            has_looked = saved.last_good_poll or not last_good_poll
+            is_same = (error, held) == (saved.error, saved.held) and has_looked and not self._unmatched
+            if now - saved.reported_at < (saved.silence if is_same else _RECOUNT):
+                return saved
         if error:
             log.error("Cannot watch %s", error)
-        if saved is None:
-            saved = Health.model_validate(self._store.get(HEALTH_KEY) or {"reported_at": now})
         health = Health(
             reported_at=now,
             silence=max(_SHORTEST_SILENCE, _SILENCE_PER_WATCHER * len(_reporters)),
             source=self._source,
             last_good_poll=last_good_poll or saved.last_good_poll,
             error=error,
+            failing_since=failing,
             last_error=error or saved.last_error,
             last_error_at=now if error else saved.last_error_at,
+            overdue=overdue,
             held=held,
-            waiting_for=waiting_for and _storable(waiting_for),
+            waiting_for=waiting_for,
+            unmatched=saved.unmatched + self._unmatched,
         )
-        self._store.set(HEALTH_KEY, health.model_dump(mode="json"))
-        self._saved = health
+        self._store.set(HEALTH_KEY, health.to_json())
+        self._saved, self._unmatched = health, 0
+        return health

@@ -8,24 +8,17 @@ Airflow lets one instance of the task be on a worker at a time.
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from hashlib import sha256
-from typing import Any
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import SourceError
-from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Details
+from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Details
 from airflow_lakeflow_triggers.sources.opening import Connections, Purpose
 from airflow_lakeflow_triggers.sources.stores.base import Listing
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.stored import StateStore
 from airflow_lakeflow_triggers.watching.health import describe_errors
-from airflow_lakeflow_triggers.watching.state import (
-    RECEIPT_KEY,
-    load_cursor,
-    next_receipt,
-    parse_receipt,
-)
-from airflow_lakeflow_triggers.watching.tracker import Tracker
+from airflow_lakeflow_triggers.watching.memory import SensorMemory
+from airflow_lakeflow_triggers.watching.tracker import Surroundings, Tracker
 
 
 class Sensing:
@@ -44,24 +37,22 @@ class Sensing:
         purpose: Purpose = "sensor",
         progress: Callable[[Listing], Listing] = iter,
     ) -> None:
-        self._spec = spec
-        self._store = store
-        # A templated location or connection has a cursor of its own for each value.
-        self._place = f"{spec.conn_id or ''} {spec.identity}"
-        self._receipt_key = f"{RECEIPT_KEY}/{_digest(self._place)}"
-        self._stored: dict[str, Any] = (store and store.get(self._receipt_key)) or {}
-        self._receipt = parse_receipt(self._stored or None)
-        cursor = load_cursor(store, self._receipt) if store else {}
-        since = dict.fromkeys((place.label for place in spec.places), spec.since or BEGINNING)
+        self._memory = memory = SensorMemory(spec, store) if store else None
         self._tracker = Tracker(
-            spec, connections, cursor, since, purpose=purpose, progress=progress, resuming=self._receipt.more
+            [spec],
+            Surroundings(connections, purpose, progress, state=store),
+            memory.load() if memory else {},
+            dict.fromkeys(spec.places, spec.since or BEGINNING),
+            resuming=[spec.key] if memory and memory.has_more else [],
         )
-        self._looked = False
+        self._tracked = self._tracker.triggers[spec.key]
+        self._redact = connections.redact
+        self._has_looked = False
 
     @property
     def next_look(self) -> datetime:
         """When to look again."""
-        return self._tracker.next_poll
+        return self._tracker.next_look or utc_now()
 
     @property
     def missing(self) -> list[str]:
@@ -70,72 +61,54 @@ class Sensing:
 
     def look(self) -> bool:
         """Look once, and return whether there are changes to take."""
-        self._tracker.poll(everything=True)
-        if message := describe_errors(self._tracker.errors):
+        self._tracker.look(everywhere=True)
+        if message := describe_errors(self._tracker.errors, self._redact):
             raise SourceError(message)
-        held = self._tracker.backlog.held
-        if held and self._spec.quiet_period and self._tracker.caught_up and not self._tracker.unsettled:
-            self._tracker.last_change = self._last_change(held)
-        if held and self._tracker.waiting_for() is None:
-            self._tracker.release()
-        return self._tracker.backlog.would_fire
+        tracked, held = self._tracked, self._tracked.held
+        is_still = all(each.has_seen_all and not each.last_poll.stirred for each in tracked.followers)
+        if held and tracked.spec.lull and is_still:
+            tracked.last_change = self._last_change(held)
+        self._tracker.release(self._tracker.review()[0])
+        return self._tracker.has_released
 
     def _last_change(self, held: Sequence[Change]) -> datetime | None:
         """Go by the data's own times, or else by when it was first seen: a sensor is not always running."""
-        seen_at, is_first, self._looked = self._tracker.last_change, not self._looked, True
+        seen_at, is_first = self._tracked.last_change, not self._has_looked
+        self._has_looked = True
         times = [change.at for change in held if change.at]
         if len(times) == len(held) and max(times) <= utc_now():
             return max(times) if is_first else seen_at
-        if self._store is None or seen_at is None:
+        if self._memory is None or seen_at is None:
             return seen_at
-        key, mark = f"seen/{_digest(self._place)}", _digest(repr([each.position for each in held]))
-        if (earlier := self._store.get(key)) and earlier["changes"] == mark:
-            return datetime.fromisoformat(earlier["at"])
-        self._store.set(key, {"version": 1, "changes": mark, "at": seen_at.isoformat()})
-        return seen_at
+        return self._memory.first_seen([each.position for each in held], seen_at)
 
     def look_fully(self) -> bool:
-        """Look until nothing is left unread or waiting for its second look."""
+        """Look until nothing is left unread, and what was about to settle has had its time to."""
+        waits = 0
         while True:
-            found = self.look()
-            if self._tracker.caught_up:
+            found, followers = self.look(), self._tracked.followers
+            if any(follower.is_reading_on for follower in followers):
+                continue
+            delays = [each.last_poll.again_in for each in followers if each.last_poll.again_in]
+            # A marker takes two more looks. Files that keep coming must not keep the task here.
+            if not delays or waits >= (1 if found else 2):
                 return found
-            time.sleep(max(0.0, (self.next_look - utc_now()).total_seconds()))
+            time.sleep(max(delays).total_seconds())
+            waits += 1
 
     def recall(self, run: str) -> list[Details] | None:
         """Return the changes that this run took before, if it did."""
-        if self._stored.get("run") == run:
-            return list(self._stored["changes"])
-        earlier = self._store and self._store.get(self._run_key(run))
-        return list(earlier["changes"]) if earlier else None
+        return self._memory.recall(run) if self._memory else None
 
     def take(self, run: str = "", limit: int | None = None) -> list[Details]:
-        """Take the changes that were found. One write gives them to ``run`` and moves the cursor."""
-        changes, moves, _ = self._tracker.take(limit)
-        if self._store is None:
-            return changes
-        if "run" in self._stored:
-            self._store.set(
-                self._run_key(self._stored["run"]), {"version": 1, "changes": self._stored["changes"]}
-            )
-        self._commit(self._store, moves, {"run": run, "changes": changes})
-        return changes
+        """Take the changes that were found: all, unless there is a limit. One write gives them to ``run``."""
+        if self._memory is None:
+            return list(self._tracker.take(None, None).changes)
+        taken = self._tracker.take(limit, self._memory.most_characters())
+        self._memory.commit(taken, run, has_more=bool(self._tracker.unfinished))
+        return list(taken.changes)
 
     def pass_over(self) -> None:
         """Save what a look that found nothing has seen, so that the next can tell what has changed since."""
-        if self._store and (moves := self._tracker.take(None)[1]):
-            self._commit(self._store, moves, {})
-
-    def _commit(self, store: StateStore, moves: Cursor, given: dict[str, Any]) -> None:
-        receipt = next_receipt(store, self._receipt, moves, fires=bool(given), more=self._tracker.has_more)
-        store.set(self._receipt_key, {**self._stored, **receipt.model_dump(mode="json"), **given})
-        for layer in self._receipt.layers:
-            for key in filter(receipt.makes_garbage_of, layer.keys):
-                store.delete(key)
-
-    def _run_key(self, run: str) -> str:
-        return f"run/{_digest(self._place + run)}"
-
-
-def _digest(text: str) -> str:
-    return sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
+        if self._memory and self._tracker.has_silent:
+            self._memory.commit(self._tracker.take_silent(), None, has_more=bool(self._tracker.unfinished))

@@ -1,182 +1,286 @@
-"""Looks at a trigger's sources and holds what they report. Watchers, sensors and probes all use this."""
+"""Applies some triggers' rules to what their places report. Watchers, sensors and probes all use this."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, NamedTuple
 
-from airflow_lakeflow_triggers.calendars.spans import back_off
 from airflow_lakeflow_triggers.calendars.zones import utc_now
-from airflow_lakeflow_triggers.sources.base import Change, Cursor, Details, Position, Source
-from airflow_lakeflow_triggers.sources.events import EventSource
-from airflow_lakeflow_triggers.sources.files import SETTLE_SECONDS
+from airflow_lakeflow_triggers.sources.base import Change, Details, Position
 from airflow_lakeflow_triggers.sources.opening import Connections, Opening, Purpose
 from airflow_lakeflow_triggers.sources.stores.base import Listing
-from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
+from airflow_lakeflow_triggers.stored import StateStore
 from airflow_lakeflow_triggers.watching import rules
-from airflow_lakeflow_triggers.watching.backlog import Backlog
-from airflow_lakeflow_triggers.watching.state import apply_moves
+from airflow_lakeflow_triggers.watching.batches import length_of
+from airflow_lakeflow_triggers.watching.cursors import Moves
+from airflow_lakeflow_triggers.watching.follower import Follower, Launch, Looked, call_now
 
 Clock = Callable[[], datetime]
 
+# Most looks end by then, and are dealt with in the step that began them.
+_PROMPT_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """
+    How sources are reached.
+
+    :param time_limit: After how long a look is given up.
+    """
+
+    connections: Connections
+    purpose: Purpose = "watcher"
+    progress: Callable[[Listing], Listing] = iter
+    launch: Launch = call_now
+    time_limit: timedelta = timedelta(minutes=15)
+    clock: Clock = utc_now
+    state: StateStore | None = None
+
+
+class Taken(NamedTuple):
+    """
+    One run's changes, and the cursor moves that go with them.
+
+    :param triggers: The keys of the triggers that they satisfy, the one that released them first.
+    :param newest: When the newest of them happened, if that is known.
+    """
+
+    moves: dict[WatchedPlace, Moves]
+    triggers: tuple[str, ...] = ()
+    changes: Sequence[Details] = ()
+    newest: datetime | None = None
+
 
 @dataclass
-class _Watched:
-    open: Callable[[], Source]
-    since: datetime
-    due: datetime
-    source: Source | None = None
-    failures: int = 0
-    unsettled: frozenset[str] = frozenset()
-    second_look: bool = False
-    behind: bool = False
-    missing: bool = False
+class Tracked:
+    """
+    One trigger.
+
+    :param resuming: Whether what its places report is the rest of a backlog that its rules have allowed.
+    :param last_change: When something last happened that restarts its quiet period.
+    :param last_arrival: When it last had a new change.
+    """
+
+    spec: DataTrigger
+    followers: list[Follower] = field(default_factory=list)
+    resuming: bool = False
+    last_change: datetime | None = None
+    last_arrival: datetime | None = None
+
+    @property
+    def held(self) -> list[Change]:
+        """Its held changes, but for those that are changing again, which a run would read half-written."""
+        return [
+            change
+            for follower in self.followers
+            for change in follower.backlog.held_for(self.spec.key)
+            if change.key not in follower.last_poll.unsettled
+        ]
+
+    def waiting_for(self, held: Sequence[Change]) -> str | None:
+        """Say what keeps its held changes from a run, or return ``None`` if they could go now."""
+        if any(follower.is_reading_on for follower in self.followers):
+            return "the rest of the backlog to be read"
+        if self.resuming:
+            return None
+        if lacking := self.spec.lacks([change.details for change in held if change.details]):
+            return lacking
+        # Only a look that began after the quiet period can show that it was quiet.
+        quiet_at = rules.quiet_at(self.spec, self.last_change)
+        looks = [each.last_good_look for each in self.followers if each.last_good_look and not each.error]
+        if quiet_at and (not looks or min(looks) < quiet_at):
+            return "the quiet period"
+        return None
+
+
+def places_of(specs: Sequence[DataTrigger]) -> dict[WatchedPlace, list[DataTrigger]]:
+    """Return each place that some triggers watch, with those that do."""
+    places: dict[WatchedPlace, list[DataTrigger]] = {}
+    for spec in specs:
+        for place in spec.places:
+            places.setdefault(place, []).append(spec)
+    return places
+
+
+def labels_of(places: Collection[WatchedPlace]) -> dict[WatchedPlace, str]:
+    """Name each place, with its connection where only that tells it from another."""
+    counts = Counter(place.label for place in places)
+    return {
+        place: place.label if counts[place.label] == 1 else f"{place.label} ({place.conn_id})"
+        for place in places
+    }
 
 
 class Tracker:
     """
-    Follows sources from a cursor.
+    Follows some triggers' places from their cursors.
 
-    :param since: For each source, the time before which data is the baseline.
-    :param resuming: Whether the first changes found are the rest of a backlog that was already released.
+    :param since: For each place, the time before which data is the baseline, if that is known yet.
+    :param resuming: The keys of the triggers whose first changes are the rest of a released backlog.
     """
 
     def __init__(
         self,
-        spec: DataTrigger,
-        connections: Connections,
-        cursor: dict[str, Position],
-        since: Mapping[str, datetime],
-        *,
-        purpose: Purpose = "watcher",
-        progress: Callable[[Listing], Listing] = iter,
-        resuming: bool = False,
-        clock: Clock = utc_now,
+        specs: Sequence[DataTrigger],
+        surroundings: Surroundings,
+        cursors: Mapping[WatchedPlace, dict[str, Position]],
+        since: Mapping[WatchedPlace, datetime],
+        resuming: Collection[str] = (),
     ) -> None:
-        self.backlog = Backlog()
-        self.errors: dict[str, Exception] = {}
-        self.last_good_poll: datetime | None = None
-        self.last_change: datetime | None = None
-        self.resuming = resuming
-        self._spec = spec
-        self._cursor = cursor
-        self._clock = clock
-        self._watched = {
-            place.label: _Watched(
-                Opening(place, [spec], connections, purpose, progress, clock=clock).open,
-                since[place.label],
-                clock(),
+        self._around = around = surroundings
+        self._releasers: set[str] = set()
+        self.followers: dict[WatchedPlace, Follower] = {}
+        self.triggers = {spec.key: Tracked(spec, resuming=spec.key in resuming) for spec in specs}
+        for place, its_specs in places_of([each.spec for each in self.triggers.values()]).items():
+            opening = Opening(
+                place,
+                its_specs,
+                around.connections,
+                around.purpose,
+                around.progress,
+                state=around.state,
+                clock=around.clock,
             )
-            for place in spec.places
-        }
+            follower = self.followers[place] = Follower(opening, cursors.get(place, {}), since.get(place))
+            for spec in its_specs:
+                self.triggers[spec.key].followers.append(follower)
+        self.labels = labels_of(self.followers)
 
     @property
-    def next_poll(self) -> datetime:
-        """When a source is next due a look."""
-        return min(watched.due for watched in self._watched.values())
+    def next_look(self) -> datetime | None:
+        """When a place next needs attention."""
+        return min(filter(None, (follower.due for follower in self.followers.values())), default=None)
 
     @property
-    def caught_up(self) -> bool:
-        """Whether every source has been read to its end, second looks included."""
-        return not any(watched.behind or watched.second_look for watched in self._watched.values())
+    def looking(self) -> "list[Future[Any]]":
+        """The looks that are going on."""
+        return [follower.looking for follower in self.followers.values() if follower.looking]
 
     @property
-    def unsettled(self) -> frozenset[str]:
-        """The keys that are still changing."""
-        return frozenset().union(*(watched.unsettled for watched in self._watched.values()))
-
-    @property
-    def has_more(self) -> bool:
-        """Whether a backlog that was found complete has not all been taken."""
-        return self.backlog.has_released or self.resuming
+    def errors(self) -> dict[str, Exception]:
+        """What is failing, by what people call its place."""
+        errors = {self.labels[place]: follower.error for place, follower in self.followers.items()}
+        return {label: error for label, error in errors.items() if error}
 
     @property
     def missing(self) -> list[str]:
-        """The sources that do not exist yet."""
-        return [name for name, watched in self._watched.items() if watched.missing]
+        """The places that do not exist yet."""
+        return [place.label for place, follower in self.followers.items() if follower.last_poll.missing]
 
-    def acknowledge(self, in_flight: Callable[[str], bool]) -> None:
-        """Tell the sources that keep messages which keys are in the stored cursor, given those in a batch."""
-        for name, watched in self._watched.items():
-            if isinstance(watched.source, EventSource):
-                try:
-                    watched.source.acknowledge(lambda key: key not in self.backlog and not in_flight(key))
-                except Exception as error:
-                    self.errors[name] = error
+    @property
+    def held(self) -> int:
+        """How many changes are in no batch yet."""
+        return sum(len(follower.backlog) for follower in self.followers.values())
 
-    def poll(self, *, everything: bool = False) -> list[timedelta | None]:
-        """Look at each source that is due, and return how long each took. A failure changes nothing else."""
-        looks: list[timedelta | None] = []
-        for name, watched in self._watched.items():
-            if not everything and watched.due > self._clock():
-                continue
-            try:
-                looks.append(self._poll(watched))
-                self.errors.pop(name, None)
-            except Exception as error:
-                looks.append(None)
-                self.errors[name] = error
-                # Opened afresh next time, so that a mended connection is picked up.
-                watched.source, watched.behind, watched.second_look = None, False, False
-                first = self._spec.poll_interval or rules.FASTEST_POLL
-                watched.due = self._clock() + back_off(first, watched.failures, rules.SLOWEST_POLL)
-                watched.failures += 1
-        if self.resuming and self.caught_up and not self.errors and not self.backlog:
-            self.resuming = False
+    @property
+    def has_released(self) -> bool:
+        """Whether a batch taken now would hold changes."""
+        return any(follower.backlog.next_released for follower in self.followers.values())
+
+    @property
+    def has_silent(self) -> bool:
+        """Whether there are cursor moves to save that start no run."""
+        return any(follower.backlog.moves for follower in self.followers.values())
+
+    @property
+    def unfinished(self) -> list[str]:
+        """The keys of the triggers whose released backlog has not all been taken."""
+        draining = self._releasers if self.has_released else ()
+        return [key for key, each in self.triggers.items() if each.resuming or key in draining]
+
+    def look(
+        self,
+        unsaved: Callable[[WatchedPlace], Collection[str]] = lambda place: (),
+        *,
+        everywhere: bool = False,
+    ) -> list[Looked]:
+        """Look at each place that is due, and take in the looks that have ended."""
+        earlier = self.looking
+        for place, follower in self.followers.items():
+            follower.begin_look(self._around.launch, partial(unsaved, place), if_due=not everywhere)
+        wait([future for future in self.looking if future not in earlier], _PROMPT_SECONDS)
+        looks = []
+        for follower in self.followers.values():
+            if looked := follower.end_look(self._around.time_limit):
+                looks.append(looked)
+                self._note_activity(follower, looked)
+        for each in self.triggers.values():
+            if quiet_at := rules.quiet_at(each.spec, each.last_change):
+                for follower in each.followers:
+                    follower.look_by(quiet_at)
+            if each.resuming and all(follower.has_seen_all for follower in each.followers) and not each.held:
+                each.resuming = False
         return looks
 
-    def _poll(self, watched: _Watched) -> timedelta:
-        watched.source = watched.source or watched.open()
-        started = self._clock()
-        found = watched.source.poll(self._cursor, watched.since)
-        now = self._clock()
+    def _note_activity(self, follower: Follower, looked: Looked) -> None:
+        now = self._around.clock()
+        audiences = {change.wanted_by for change in looked.poll.changes if not change.silent}
+        for spec in follower.specs:
+            tracked = self.triggers[spec.key]
+            if any(audience is None or spec.key in audience for audience in audiences):
+                tracked.last_change = tracked.last_arrival = now
+            elif spec.key in looked.poll.stirred:
+                tracked.last_change = now
 
-        self.backlog.add(found)
-        apply_moves(self._cursor, ((change.key, change.position) for change in found.changes))
-        apply_moves(self._cursor, found.passed.items())
-        self.last_good_poll = started
-        if found.unsettled or not all(change.silent for change in found.changes):
-            self.last_change = now
+    def review(self) -> tuple[list[Tracked], str | None]:
+        """Return the triggers whose held changes could go now, and what those of another wait for."""
+        ready, reason = [], None
+        for each in self.triggers.values() if self.held else ():
+            held = each.held
+            waiting_for = each.waiting_for(held) if held else None
+            reason = reason or waiting_for
+            if held and waiting_for is None:
+                ready.append(each)
+        return ready, reason
 
-        watched.failures, watched.behind, watched.unsettled = 0, found.more, frozenset(found.unsettled)
-        watched.missing = found.missing
-        # Not twice in a row, or one file that never stops growing would set the pace for the whole folder.
-        watched.second_look = bool(found.unsettled) and not watched.second_look
-        watched.due = rules.next_poll(self._spec, now, now - started, found.pause)
-        if (quiet_at := rules.quiet_at(self._spec, self.last_change)) and quiet_at > started:
-            watched.due = min(watched.due, quiet_at)
-        if watched.second_look:
-            watched.due = now + timedelta(seconds=SETTLE_SECONDS)
-        if found.more:
-            watched.due = now
-        return now - started
+    def release(self, ready: Sequence[Tracked]) -> None:
+        """Release the held changes of some triggers. One that several want goes to the first."""
+        keys = [each.spec.key for each in ready]
+        self._releasers = {*keys, *(self._releasers if self.has_released else ())}
+        for each in ready:
+            each.resuming = any(follower.last_poll.more for follower in each.followers)
+            for follower in each.followers:
+                follower.backlog.release(each.spec.key, keys, follower.last_poll.unsettled)
 
-    def waiting_for(self) -> str | None:
-        """Say what keeps the held changes from a run, or return ``None`` if some could go now."""
-        if any(watched.behind for watched in self._watched.values()):
-            return "the rest of the backlog to be read"
-        if reason := self._complete(self.backlog.held)[1]:
-            return reason
-        quiet_at = rules.quiet_at(self._spec, self.last_change)
-        # Only a look that began after the quiet period can show that it was quiet.
-        if quiet_at and self.last_good_poll and self.last_good_poll < quiet_at and not self.resuming:
-            return "the quiet period"
-        return None
+    def take_silent(self) -> Taken:
+        """Take the cursor moves that start no run."""
+        return Taken({place: follower.backlog.take_moves() for place, follower in self.followers.items()})
 
-    def release(self) -> None:
-        """Release the held changes that make up a complete batch."""
-        self.backlog.release(lambda held: self._complete(held)[0])
-        self.resuming = False
+    @property
+    def next_trigger(self) -> Tracked | None:
+        """The trigger whose released changes are next to be taken."""
+        heads = filter(None, (follower.backlog.next_released for follower in self.followers.values()))
+        return next((self.triggers[head.triggers[0]] for head in heads), None)
 
-    def take(self, limit: int | None) -> tuple[list[Details], Cursor, datetime | None]:
-        """Return the changes for one run, the cursor moves that go with them, and when the newest happened."""
-        changes, moves = self.backlog.take(None if self._spec.coalesce else limit)
-        details = [change.details for change in changes if change.details]
-        if self._spec.coalesce:
-            counts = Counter(each.get("table") for each in details)
-            newest = {each.get("table"): each for each in details}
-            details = [{**each, "coalesced": counts[table]} for table, each in newest.items()]
-        return details, moves, max((change.at for change in changes if change.at), default=None)
-
-    def _complete(self, held: Sequence[Change]) -> tuple[Sequence[Change], str | None]:
-        return rules.complete(self._spec, held, self.unsettled, resuming=self.resuming)
+    def take(self, room: int | None, characters: int | None) -> Taken:
+        """Take that trigger's released changes, up to a number and a length as JSON unless they coalesce."""
+        tracked = self.next_trigger
+        if tracked is None:
+            return self.take_silent()
+        spec = tracked.spec
+        if spec.coalesce:
+            room = characters = None
+        satisfied, details, times = dict.fromkeys([spec.key]), list[Details](), []
+        for follower in tracked.followers:
+            changes: list[Change] = []
+            while (head := follower.backlog.next_released) and head.triggers[0] == spec.key:
+                count = len(details) + len(changes)
+                if characters is not None:
+                    characters -= length_of(head.change.details or {})
+                if count == room or (count and characters is not None and characters < 0):
+                    break
+                changes.append(follower.backlog.take().change)
+                satisfied.update(dict.fromkeys(head.triggers))
+            times += [change.at for change in changes if change.at]
+            if changes:
+                details += (
+                    [rules.coalesce(changes)]
+                    if spec.coalesce
+                    else [each.details for each in changes if each.details]
+                )
+        return Taken(self.take_silent().moves, tuple(satisfied), details, max(times, default=None))

@@ -110,7 +110,7 @@ def test_timers_and_filters_are_no_part_of_where_state_is_kept():
         != assets(FileArrival("/up"))
     )
     assert assets(TableUpdate("/a")) == assets(TableUpdate(["/b", "/a"]))
-    assert len(set(assets([FILES, FileArrival("/in", suffix=".txt")]))) == 2
+    assert assets([FileArrival("/in", suffix=".txt"), FILES]) == assets(FILES)
 
 
 @pytest.mark.parametrize(

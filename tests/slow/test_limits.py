@@ -19,13 +19,15 @@ import itertools
 from airflow_lakeflow_triggers import FileArrival
 from airflow_lakeflow_triggers.sources.base import BEGINNING
 from airflow_lakeflow_triggers.sources.files import FileSource
+from airflow_lakeflow_triggers.sources.opening import Opening
 from airflow_lakeflow_triggers.sources.stores.base import Store
 
 class Endless(Store):
     def walk(self, skip):
         return ((f"day={n % 999}/part-{n:012}.parquet", n << 64) for n in itertools.count())
 
-FileSource(FileArrival("/in"), Endless()).poll({}, BEGINNING)
+spec = FileArrival("/in")
+FileSource(Opening(spec.places[0], [spec], None), Endless()).poll({}, BEGINNING)
 """
 
 

@@ -9,6 +9,7 @@ from airflow_lakeflow_triggers import FileArrival
 from airflow_lakeflow_triggers.sources.base import BEGINNING
 from airflow_lakeflow_triggers.sources.events import EventSource, Message, objects_in
 from airflow_lakeflow_triggers.sources.files import FileSource
+from airflow_lakeflow_triggers.sources.opening import Opening
 from airflow_lakeflow_triggers.sources.stores.local import LocalStore
 
 S3 = {"Records": [{"s3": {"bucket": {"name": "b"}, "object": {"key": "in/a+b%2B%C3%A9"}}}]}
@@ -46,7 +47,8 @@ def test_trickle_of_messages_from_a_fake_queue_does_not_keep_a_look_from_ending(
         sent.append(Message(str(len(sent)), "", json.dumps(S3)))
         return sent[-1:]
 
-    files = FileSource(FileArrival(tmp_path), LocalStore(str(tmp_path)))
+    spec = FileArrival(tmp_path)
+    files = FileSource(Opening(spec.places[0], [spec], None), LocalStore(str(tmp_path)))
     source = EventSource(files, SimpleNamespace(receive=receive), "b/in", timedelta(1), lambda: len(sent) / 2)
     source.poll({}, BEGINNING)
     assert len(sent) == 3

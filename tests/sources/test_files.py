@@ -6,7 +6,7 @@ import pytest
 
 from airflow_lakeflow_triggers import FileArrival
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.sources import files
+from airflow_lakeflow_triggers.sources import snapshots
 from airflow_lakeflow_triggers.sources.stores.local import LocalStore
 from tests.support import write
 from tests.watching.world import World
@@ -163,7 +163,7 @@ def test_url_that_only_looks_as_if_it_had_a_password_is_taken(url):
 
 
 def test_too_many_files_are_refused_by_name(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FILES", 2)
+    monkeypatch.setattr(snapshots, "MAX_FILES", 2)
     for name in "abc":
         write(tmp_path / name)
     world = World(FileArrival(tmp_path))
@@ -171,11 +171,10 @@ def test_too_many_files_are_refused_by_name(tmp_path, monkeypatch):
     assert "more than 2 files, the limit" in world.health["error"]
 
 
-def test_any_fsspec_url_can_be_watched(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "SETTLE_SECONDS", 0)
+def test_any_fsspec_url_can_be_watched(tmp_path):
     url, memory = f"memory://{tmp_path.name}", fsspec.filesystem("memory")
     world = World(FileArrival(url, events=["created", "deleted"]))
     world.wait()
     memory.pipe(f"{url}/sub/a b.csv", b"x")
     memory.pipe(f"{url}-sibling/b.csv", b"x")
-    assert [[change["path"] for change in run] for run in world.wait()] == [[f"{url}/sub/a b.csv"]]
+    assert [[change["path"] for change in run] for run in world.wait(40)] == [[f"{url}/sub/a b.csv"]]

@@ -8,7 +8,7 @@ import pytest
 from databricks.sdk.service import catalog, sql
 
 from airflow_lakeflow_triggers import FileArrival, TableUpdate
-from airflow_lakeflow_triggers.sources import files, unity
+from airflow_lakeflow_triggers.sources import unity
 from tests.fakes.http import serve
 from tests.fakes.warehouse import warehouse_connection
 from tests.support import append_rows, write
@@ -168,7 +168,6 @@ def test_workspace_that_refuses_the_token_names_the_connection(monkeypatch):
 
 
 def test_volume_is_looked_up_and_its_files_keep_their_volume_path(workspace, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "SETTLE_SECONDS", 0)
     workspace.objects["a.b.v"] = catalog.VolumeInfo(storage_location=str(tmp_path))
     write(tmp_path / "in" / "a.csv")
     spec = FileArrival("/Volumes/a/b/v/in", conn_id="plain", storage_conn_id="s")

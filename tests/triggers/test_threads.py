@@ -12,7 +12,7 @@ def test_hung_store_times_out_holds_at_most_two_threads_and_heals(monkeypatch):
     mended, calls = threading.Event(), []
 
     async def watch():
-        worker = Worker("poll")
+        worker = Worker()
         for _ in range(5):
             with pytest.raises(SourceError, match="no answer within"):
                 await worker.call(lambda: calls.append(1) or mended.wait(30))

@@ -1,16 +1,12 @@
+import json
+import shutil
+
 import pytest
 
 from airflow_lakeflow_triggers import FileArrival, TableUpdate
-from airflow_lakeflow_triggers.sources.stores.base import Store
 from airflow_lakeflow_triggers.sources.stores.local import LocalStore
 from tests.support import append_rows, write
-from tests.watching.world import World
-
-
-def watching(folder, max_active_runs=1, run_seconds=0, **options):
-    world = World(FileArrival(folder, **options), max_active_runs, run_seconds)
-    assert world.wait() == []
-    return world
+from tests.watching.world import World, watching
 
 
 def test_file_left_for_many_polls_fires_once(tmp_path):
@@ -21,11 +17,11 @@ def test_file_left_for_many_polls_fires_once(tmp_path):
     assert world.names(100) == [["b"]]
 
 
-def test_idle_watcher_asks_nothing_of_airflow_but_a_report_each_minute(tmp_path):
+def test_idle_watcher_asks_nothing_of_airflow_but_a_check_and_a_report_each_minute(tmp_path):
     world = watching(tmp_path)
     before = world.store.requests
     world.wait(200)
-    assert world.store.requests - before <= 3
+    assert world.store.requests - before <= 6
 
 
 def test_restart_fires_only_what_is_new(tmp_path):
@@ -184,57 +180,6 @@ def test_minimum_count_holds_files(tmp_path):
     assert world.names() == [["a", "b"]]
 
 
-def test_marker_releases_its_own_folder_and_is_used_up(tmp_path):
-    world = watching(tmp_path, marker="_SUCCESS")
-    for name in ("day=1/a", "day=1/hour=2/b", "day=10/c"):
-        write(tmp_path / name)
-    assert world.wait(100) == []
-    write(tmp_path / "day=1/_SUCCESS", "")
-    assert world.names() == [["a", "b"]]
-    write(tmp_path / "day=1/late")
-    world.restart()
-    assert world.wait(100) == []
-    write(tmp_path / "_SUCCESS", "")
-    assert world.names() == [["c", "late"]]
-
-
-def test_marker_that_came_unseen_leaves_the_next_batchs_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(LocalStore, "arrived_at", Store.arrived_at)  # No test can age a file's ctime.
-    world = watching(tmp_path, marker="_SUCCESS")
-    for name, age in {"first": 100, "_SUCCESS": 90, "copied just after": 88, "second": 10}.items():
-        write(tmp_path / name, age=age)
-    world.restart()
-    assert world.names(100) == [["copied just after", "first"]]
-    write(tmp_path / "_SUCCESS")
-    assert world.names() == [["second"]]
-
-
-def test_marker_that_was_moved_in_unseen_with_an_old_time_releases_its_files(tmp_path):
-    world = watching(tmp_path, marker="_SUCCESS")
-    write(tmp_path / "a")
-    write(tmp_path / "_SUCCESS", age=86400)
-    world.restart()
-    assert world.names() == [["a"]]
-
-
-@pytest.mark.parametrize("restart", [False, True])
-@pytest.mark.parametrize("age", [0, 600])
-def test_rest_of_a_batch_follows_when_its_first_run_deletes_the_marker(tmp_path, restart, age):
-    world = watching(tmp_path, run_seconds=100, marker="_SUCCESS", max_changes=2)
-    for name in ("1/a", "1/b", "1/c", "2/unfinished"):
-        write(tmp_path / name)
-    write(tmp_path / "1/_SUCCESS", age=age)
-    assert world.names() == [["a", "b"]]
-    (tmp_path / "1/_SUCCESS").unlink()
-    world.wait()
-    if restart:
-        world.restart()
-    assert world.names(300) == [["c"]]
-    write(tmp_path / "1/late")
-    world.restart()
-    assert world.wait(300) == []
-
-
 def test_change_seen_before_a_busy_dag_could_commit_the_baseline_survives_a_restart(tmp_path):
     write(tmp_path / "baseline", age=86400)
     world = World(FileArrival(tmp_path), run_seconds=600)
@@ -245,13 +190,6 @@ def test_change_seen_before_a_busy_dag_could_commit_the_baseline_survives_a_rest
     world.restart()
     assert world.names(1000) == [["moved in"]]
     assert world.store.get("baseline") is None
-
-
-def test_flag_file_in_another_folder_releases_everything(tmp_path):
-    world = watching(tmp_path, pattern="*.csv", marker="control/.ready")
-    write(tmp_path / "data/a.csv")
-    write(tmp_path / "control/.ready", "")
-    assert world.names() == [["a.csv"]]
 
 
 def test_coalescing_takes_any_backlog_as_one_run(tmp_path):
@@ -290,3 +228,24 @@ def test_one_broken_table_does_not_stop_another(tmp_path):
     world = World(TableUpdate([tmp_path / "a", tmp_path / "b"], condition="ANY_UPDATED"))
     assert len(world.wait()) == 1
     assert "is not a Delta commit" in world.health["error"]
+
+
+def test_coalescing_keeps_a_break_in_history_that_a_commit_follows(tmp_path):
+    world = World(TableUpdate(tmp_path / "t", coalesce=True, quiet_period=60))
+    append_rows(tmp_path / "t")
+    world.wait(100)
+    shutil.rmtree(tmp_path / "t")
+    for _ in range(2):
+        append_rows(tmp_path / "t", 1, 2)
+        assert world.wait() == []
+    [[change]] = world.wait(100)
+    assert (change["operation"], change["version"], change["coalesced"]) == ("TABLE RECREATED", 1, 2)
+
+
+def test_runs_changes_fit_max_characters(tmp_path):
+    world = watching(tmp_path, max_characters=1000)
+    for number in range(30):
+        write(tmp_path / str(number))
+    runs = world.wait(100)
+    assert sum(map(len, runs)) == 30
+    assert 700 < max(len(json.dumps(run)) for run in runs) <= 1000

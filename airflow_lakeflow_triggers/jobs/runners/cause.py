@@ -38,7 +38,8 @@ class Cause:
     def __init__(self, plan: Plan, context: Context) -> None:
         self._plan = plan
         self._run: Any = context["dag_run"]
-        self._asset, self.changes = firing(context)
+        self._firing = firing(context)
+        self.changes = self._firing.changes
 
     @property
     def logical_time(self) -> datetime:
@@ -49,9 +50,13 @@ class Cause:
     def trigger(self) -> JobTrigger | None:
         """The trigger, unless a person or another job started the run."""
         triggers = self._plan.triggers
-        if self._asset:
-            spec = watcher_assets(self._plan.dag_id, [each.spec for each in triggers]).get(self._asset)
-            return next((each for each in triggers if each.spec is spec), None)
+        if self._firing.asset:
+            # By its asset too, as its filter may have been edited since.
+            specs = watcher_assets(self._plan.dag_id, [each.spec for each in triggers]).get(
+                self._firing.asset, []
+            )
+            specs.sort(key=lambda spec: spec.key != self._firing.trigger)
+            return next((each for each in triggers if specs and each.spec is specs[0]), None)
         if self._run.run_type not in ("scheduled", "backfill"):
             return None
         just_before = self.logical_time - timedelta.resolution

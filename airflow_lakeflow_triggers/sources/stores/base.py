@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from zlib import crc32
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -58,6 +58,18 @@ class ListAgainError(Exception):
     """A listing broke off because its store changed method. A new one will work."""
 
 
+class Writing(NamedTuple):
+    """
+    What a store can tell of whether a file is finished.
+
+    :param is_open: Whether something has it open for writing, or ``None`` if the store cannot tell.
+    :param unchanged_for: How many seconds it is sure to have been as it is.
+    """
+
+    is_open: bool | None = None
+    unchanged_for: float = 0
+
+
 class Store(Protocol):
     """A folder. Paths are relative to it."""
 
@@ -88,9 +100,13 @@ class Store(Protocol):
         """Return the stamp of what was listed as an empty file, or ``None`` if it only marks a folder."""
         return stamp
 
-    def arrived_at(self, path: str, stamp: Stamp) -> datetime:
+    def arrived_ns(self, path: str, stamp: Stamp) -> int:
         """Return when a file came to be here, as well as the store can tell."""
-        return modified_at(stamp)
+        return modified_ns(stamp)
+
+    def writing(self, path: str, stamp: Stamp) -> Writing:
+        """Return whether a file is still being written."""
+        return Writing()
 
     def find_broken_link(self, paths: Iterable[str]) -> str | None:
         """Return a link above one of these missing files whose folder has vanished, if there is one."""

@@ -4,7 +4,6 @@ import errno
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
@@ -13,9 +12,11 @@ from airflow_lakeflow_triggers.sources.stores.base import (
     Listing,
     Stamp,
     Store,
+    Writing,
     make_stamp,
-    modified_at,
+    modified_ns,
 )
+from airflow_lakeflow_triggers.sources.stores.writers import inspect_writing
 
 # Removed while being listed, or a link that leads nowhere.
 _GONE = (errno.ENOENT, errno.ELOOP)
@@ -67,11 +68,14 @@ class LocalStore(Store):
             return None
         return make_stamp(stat.st_size, stat.st_mtime_ns)
 
-    def arrived_at(self, path: str, stamp: Stamp) -> datetime:
+    def arrived_ns(self, path: str, stamp: Stamp) -> int:
         # Unlike the modified time, no move keeps this one and no copy can set it.
         with suppress(FileNotFoundError):
-            return datetime.fromtimestamp(os.stat(self._root + path).st_ctime, UTC)
-        return modified_at(stamp)
+            return os.stat(self._root + path).st_ctime_ns
+        return modified_ns(stamp)
+
+    def writing(self, path: str, stamp: Stamp) -> Writing:
+        return inspect_writing(self._root + path, stamp)
 
     def find_broken_link(self, paths: Iterable[str]) -> str | None:
         folders = {path.rpartition("/")[0] for path in paths}

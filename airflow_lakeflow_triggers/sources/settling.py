@@ -1,0 +1,61 @@
+"""Whether a file is finished: half-written input is a wrong result."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from airflow_lakeflow_triggers.sources.stores.base import Stamp, Store
+
+SECOND_LOOK = 1.0
+"""Seconds for which a file that is known to be closed must be unchanged: its writer may open it again."""
+
+DEFAULT_SETTLE = 30.0
+"""Seconds for which a file must be unchanged where nothing else shows that it is finished."""
+
+
+class _Sighting(NamedTuple):
+    stamp: Stamp | None
+    at: float
+
+
+class Settling:
+    """Follows unfinished files from one look to the next."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._now = 0.0
+        self._earlier: dict[str, _Sighting] = {}
+        self._seen: dict[str, _Sighting] = {}
+        self.unfinished: set[str] = set()
+        self.again_in: float | None = None
+
+    def begin_look(self, now: float) -> None:
+        """Forget each file that this look does not ask about."""
+        self._now = now
+        self._earlier, self._seen = self._seen, {}
+        self.unfinished, self.again_in = set(), None
+
+    def is_finished(self, path: str, stamp: Stamp | None, settle: timedelta | None, *, marked: bool) -> bool:
+        """
+        Return whether a file, or its deletion, may be reported.
+
+        :param settle: How long the trigger wants it to be unchanged, if it says.
+        :param marked: Whether a marker says that it is finished.
+        """
+        if settle is None and self._store.atomic:
+            return True
+        earlier = self._earlier.get(path)
+        sighting = earlier if earlier and earlier.stamp == stamp else _Sighting(stamp, self._now)
+        self._seen[path] = sighting
+        is_open, unchanged_for = (False, 0.0) if stamp is None else self._store.writing(path, stamp)
+        if settle is not None:
+            needed = settle.total_seconds()
+        else:
+            needed = DEFAULT_SETTLE if is_open is None and not marked else SECOND_LOOK
+        left = needed - max(unchanged_for, self._now - sighting.at)
+        if left <= 0 and not is_open:
+            return True
+        self.unfinished.add(path)
+        # One file that never stops growing must not set the pace for the whole folder.
+        if not is_open and (earlier is None or earlier is sighting):
+            self.again_in = min(max(left, SECOND_LOOK), self.again_in or float("inf"))
+        return False
