@@ -1,6 +1,8 @@
 """Jobs against a fake Databricks, with a real SMTP server."""
 
+import json
 from email import message_from_bytes
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +12,7 @@ from databricks.sdk.service import jobs
 from demo.sandbox import free_port, path_of, wait_for
 from tests.fakes.databricks import FakeDatabricks
 from tests.fakes.http import serve
+from tests.support import write
 
 NIGHTLY = """
     resources:
@@ -145,6 +148,30 @@ def test_retry_after_a_lost_worker_submits_nothing_twice_and_a_time_out_cancels(
     assert dag.states(run) == {"lost": "success", "slow": "failed"}
     assert airflow.tasks(run)["lost"]["try_number"] == 2
     assert (len(databricks.runs), set(databricks.cancelled)) == (2, {2})
+
+
+def test_burst_of_files_reaches_databricks_in_batches_that_fit_its_parameters(dag, databricks):
+    job = """
+        resources:
+          jobs:
+            job:
+              trigger: {file_arrival: {url: DATA, poll_interval: 1}}
+              parameters: [{name: files, default: "{{job.trigger.changes}}"}]
+              tasks: [{task_key: t, notebook_task: {notebook_path: /nb}}]
+    """
+    names = [f"orders é {number:03}.csv" for number in range(75)]
+    for name in names:
+        write(dag.data / name, age=3600)
+    settings = "connections: {databricks: ID_databricks}\nrunner: databricks\nids: {jobs.job: 7}\ncutover: 2020-01-01"
+    dag.deploy_bundle({"a.job.yml": job, "lakeflow.yml": settings}, "job")
+
+    def sent():
+        lists = [json.loads(run["job_parameters"]["files"]) for run in databricks.runs]
+        return sorted(Path(change["path"]).name for each in lists for change in each)
+
+    wait_for(lambda: len(sent()) >= len(names), "every file to be sent")
+    assert sent() == names
+    assert max(len(json.dumps(run["job_parameters"])) for run in databricks.runs) <= 10_000
 
 
 def test_start_success_and_duration_notifications_and_one_that_fails(dag, inbox):
