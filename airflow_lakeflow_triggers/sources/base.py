@@ -9,7 +9,8 @@ costs as much as the batch and no more.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol, runtime_checkable
+from itertools import islice
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 BEGINNING = datetime(1700, 1, 1, tzinfo=UTC)
 """The ``since`` of one who wants all that there is."""
@@ -21,6 +22,22 @@ Cursor = Mapping[str, Position]
 
 Details = dict[str, Any]
 """What a run is told about one change, as plain JSON."""
+
+
+MOST_NAMED = 50
+"""How many of a crowd of things are named to an operator."""
+
+
+class Sample(NamedTuple):
+    """How many things there are, and the names of the first few."""
+
+    total: int = 0
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, names: Collection[str]) -> "Sample":
+        """Count some names, and keep a few."""
+        return cls(len(names), tuple(islice(names, MOST_NAMED)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +78,8 @@ class Poll:
     :param noted: Cursor entries to save ahead of those changes, so that a later look finds them again.
     :param unsettled: Keys that are still changing. No run may be given an earlier change to them meanwhile.
     :param stirred: The keys of the triggers for which something is happening that is not a change yet.
-    :param withheld: How many things are not changes yet, by what they wait for.
-    :param unmatched: How many things arrived that no trigger's filter matches.
+    :param withheld: The keys that are not changes yet, by what they wait for.
+    :param unmatched: The keys that arrived, and that no trigger's filter matches.
     :param again_in: How soon another look would settle something, if that is known.
     :param more: Whether the look stopped at a limit, and the next should follow at once.
     :param missing: Whether what is watched does not exist yet.
@@ -74,8 +91,8 @@ class Poll:
     noted: Cursor = field(default_factory=dict)
     unsettled: Collection[str] = ()
     stirred: Collection[str] = ()
-    withheld: Mapping[str, int] = field(default_factory=dict)
-    unmatched: int = 0
+    withheld: Mapping[str, Sample] = field(default_factory=dict)
+    unmatched: Sample = field(default_factory=Sample)
     again_in: timedelta | None = None
     more: bool = False
     missing: bool = False

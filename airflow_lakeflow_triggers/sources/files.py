@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
-from airflow_lakeflow_triggers.sources.base import Cursor, Poll, Position
+from airflow_lakeflow_triggers.sources.base import Cursor, Poll, Position, Sample
 from airflow_lakeflow_triggers.sources.file_changes import FileChange, describe_file
 from airflow_lakeflow_triggers.sources.filters import FileFilter
 from airflow_lakeflow_triggers.sources.markers import Marker, Markers
@@ -61,7 +61,7 @@ class _Sorted:
     markers: dict[FileFilter, list[Marker]] = field(default_factory=dict)
     passed: dict[str, Position] = field(default_factory=dict)
     noted: dict[str, Position] = field(default_factory=dict)
-    unmatched: int = 0
+    unmatched: list[str] = field(default_factory=list)
 
 
 class FileSource:
@@ -79,7 +79,7 @@ class FileSource:
         )  # One object for a million equal ones.
         self._options = [spec.model_dump(mode="json", include=_FILTER_OPTIONS) for spec in opening.specs]
         self._left_over = 0
-        self._waiting_for_markers = 0
+        self._waiting_for_markers = Sample()
 
     def needs_listing(self, paths: Iterable[str]) -> bool:
         """Return whether a look at these paths alone would not do."""
@@ -102,7 +102,7 @@ class FileSource:
         if only is None:
             for file_filter in self._markers:
                 self._release(file_filter, found, cursor, since, now)
-            self._waiting_for_markers = len(set().union(*found.unmarked.values()))
+            self._waiting_for_markers = Sample.of(set().union(*found.unmarked.values()))
         self._describe_folder(found, cursor)
 
         chosen = self._fit(found)
@@ -118,9 +118,9 @@ class FileSource:
         self._left_over = left_over
         markers = " or ".join(str(each.spec.marker) for each in self._markers)
         withheld = {
-            "files that are still being written": len(unfinished),
+            "files that are still being written": Sample.of(unfinished),
             f"the marker {markers}": self._waiting_for_markers,
-            "a free run": left_over,
+            "a free run": Sample(left_over),
         }
         return Poll(
             changes,
@@ -131,8 +131,8 @@ class FileSource:
                 *(path for files in found.unmarked.values() for path in files if path in cursor),
             },
             stirred=stirred,
-            withheld={reason: count for reason, count in withheld.items() if count},
-            unmatched=found.unmatched,
+            withheld={reason: sample for reason, sample in withheld.items() if sample.total},
+            unmatched=Sample.of(found.unmatched),
             again_in=self._again_in(),
             more=bool(left_over),
             missing=differences is None,
@@ -203,7 +203,8 @@ class FileSource:
     ) -> None:
         if self._opening.purpose == "watcher":
             found.passed[path] = stamp
-            found.unmatched += not is_first and stamp is not None and bool(size_of(stamp))
+            if not is_first and stamp is not None and size_of(stamp):
+                found.unmatched.append(path)
         elif not _is_released(entry, stamp):
             # A sensor's filters may be templated, so a file that they miss today must still be new tomorrow.
             for files in found.unmarked.values():

@@ -49,6 +49,10 @@ class Backlog:
         """Yield the changes that wait for a trigger to release them, oldest first."""
         return (change for change in self._held.values() if _is_for(change, trigger))
 
+    def released(self) -> Iterator[Change]:
+        """Yield the changes that wait only for a batch, oldest first."""
+        return (each.change for each in self._released.values())
+
     def add(self, poll: Poll) -> None:
         """Hold what a look found."""
         for key, position in poll.noted.items():

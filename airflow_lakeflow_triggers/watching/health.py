@@ -1,25 +1,54 @@
 """What a watcher says about itself."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 from weakref import WeakSet
 
+from pydantic import AfterValidator, BaseModel
+
 from airflow_lakeflow_triggers.errors import LakeflowError
+from airflow_lakeflow_triggers.sources.base import MOST_NAMED, Sample
 from airflow_lakeflow_triggers.stored import Format2, StateError, StateStore
 from airflow_lakeflow_triggers.watching.batches import is_format1
 
 HEALTH_KEY = "health"
 
+_MOST_HOLDS, _LONGEST_NAME = 6, 200
 _RECOUNT = timedelta(seconds=30)
 # A write costs the triggerer a pass of its loop, so the more watchers it has, the less often each reports.
 _SHORTEST_SILENCE, _SILENCE_PER_WATCHER = timedelta(minutes=1), timedelta(seconds=1.2)
 _reporters: "WeakSet[Reporter]" = WeakSet()
 
 log = logging.getLogger(__name__)
+
+
+def _shortened(name: str) -> str:
+    """Keep the end of a long name, which says most."""
+    text = storable(name[-_LONGEST_NAME:])
+    return (
+        text if len(name) <= _LONGEST_NAME and len(text) <= _LONGEST_NAME else f"…{text[1 - _LONGEST_NAME :]}"
+    )
+
+
+_Name = Annotated[str, AfterValidator(_shortened)]
+
+
+class Hold(BaseModel):
+    """
+    Some changes that have no run yet.
+
+    :param names: A few of them. A file's is its path below the folder.
+    :param until: When they go if nothing else changes, if time is all that they wait for.
+    """
+
+    waiting_for: _Name
+    count: int
+    names: tuple[_Name, ...] = ()
+    until: datetime | None = None
 
 
 class Health(Format2):
@@ -34,7 +63,11 @@ class Health(Format2):
     :param overdue: Which expected data has not come.
     :param held: How many changes have no run yet.
     :param waiting_for: What those changes wait for.
+    :param holds: Which they are, by what they wait for.
+    :param missing: The places that do not exist.
     :param unmatched: How many arrivals no filter has matched.
+    :param unmatched_names: The latest few of those, newest first.
+    :param unmatched_at: When the last was seen.
     """
 
     reported_at: datetime
@@ -48,7 +81,11 @@ class Health(Format2):
     overdue: str | None = None
     held: int = 0
     waiting_for: str | None = None
+    holds: tuple[Hold, ...] = ()
+    missing: tuple[_Name, ...] = ()
     unmatched: int = 0
+    unmatched_names: tuple[_Name, ...] = ()
+    unmatched_at: datetime | None = None
 
     @classmethod
     def of(cls, stored: Any) -> "Health | None":
@@ -84,7 +121,8 @@ class Reporter:
         self._source = storable(source)
         self._redact = redact
         self._saved: Health | None = None
-        self._unmatched = 0
+        self._unmatched = Sample()
+        self._unmatched_at: datetime | None = None
         _reporters.add(self)
 
     @cached_property
@@ -106,16 +144,21 @@ class Reporter:
         overdue: str | None = None,
         held: int = 0,
         waiting_for: str | None = None,
-        unmatched: int = 0,
+        holds: Sequence[Hold] = (),
+        missing: Sequence[str] = (),
+        unmatched: Iterable[Sample] = (),
     ) -> Health:
         """
         Record how things stand, and return what is on record.
 
         :param unknown: What has not been tried since this watcher started, and so may still be failing.
-        :param unmatched: How many arrivals no filter has matched since the last call.
+        :param unmatched: The arrivals that no filter has matched since the last call.
         """
         saved = self._saved or self.earlier or Health(reported_at=now)
-        self._unmatched += unmatched
+        for sample in unmatched:
+            if sample.total:
+                self._unmatched, self._unmatched_at = _joined(sample, self._unmatched), now
+        holds = tuple(holds[:_MOST_HOLDS])
         error = describe_errors(errors, self._redact) if errors else None
         failing = {name: saved.failing_since.get(name, now) for name in map(storable, errors)}
         failing |= {
@@ -128,11 +171,13 @@ class Reporter:
             saved.overdue,
         ):
             has_looked = saved.last_good_poll or not last_good_poll
-            is_same = (error, held) == (saved.error, saved.held) and has_looked and not self._unmatched
+            is_same = (error, held, holds) == (saved.error, saved.held, saved.holds) and has_looked
+            is_same = is_same and not self._unmatched.total
             if now - saved.reported_at < (saved.silence if is_same else _RECOUNT):
                 return saved
         if error:
             log.error("Cannot watch %s", error)
+        all_unmatched = _joined(self._unmatched, Sample(saved.unmatched, saved.unmatched_names))
         health = Health(
             reported_at=now,
             silence=max(_SHORTEST_SILENCE, _SILENCE_PER_WATCHER * len(_reporters)),
@@ -145,8 +190,17 @@ class Reporter:
             overdue=overdue,
             held=held,
             waiting_for=waiting_for,
-            unmatched=saved.unmatched + self._unmatched,
+            holds=holds,
+            missing=tuple(missing[:MOST_NAMED]),
+            unmatched=all_unmatched.total,
+            unmatched_names=all_unmatched.names,
+            unmatched_at=self._unmatched_at or saved.unmatched_at,
         )
         self._store.set(HEALTH_KEY, health.to_json())
-        self._saved, self._unmatched = health, 0
+        self._saved, self._unmatched = health, Sample()
         return health
+
+
+def _joined(newer: Sample, older: Sample) -> Sample:
+    names = dict.fromkeys([*newer.names, *older.names])
+    return Sample(newer.total + older.total, Sample.of(names).names)

@@ -17,6 +17,8 @@ from airflow_lakeflow_triggers.watching.batches import RECEIPT_KEY, Receipt, is_
 from airflow_lakeflow_triggers.watching.cooldown import Cooldown
 from airflow_lakeflow_triggers.watching.first_look import FirstLook
 from airflow_lakeflow_triggers.watching.follower import Looked
+from airflow_lakeflow_triggers.watching.health import Hold
+from airflow_lakeflow_triggers.watching.holds import COOLDOWN, FREE_RUN, SCHEDULER, holds_of
 from airflow_lakeflow_triggers.watching.messages import FirstSeenRequest, Message, sender_of
 from airflow_lakeflow_triggers.watching.outbox import Outbox
 from airflow_lakeflow_triggers.watching.tracker import Surroundings, Taken, Tracked, Tracker, places_of
@@ -63,6 +65,8 @@ class Turn:
     :param lags: For each new batch, the time since its newest change happened.
     :param held: How many changes have no run yet.
     :param waiting_for: What those wait for.
+    :param holds: Which they are.
+    :param cooling: When the cooldown ends of each trigger that it holds back, unless a run is still going.
     """
 
     next_at: datetime
@@ -71,6 +75,8 @@ class Turn:
     lags: list[timedelta] = field(default_factory=list)
     held: int = 0
     waiting_for: str | None = None
+    holds: list[Hold] = field(default_factory=list)
+    cooling: dict[str, datetime | None] = field(default_factory=dict)
     has_failed: bool = False
 
     def wake_by(self, moment: datetime | None) -> None:
@@ -177,7 +183,7 @@ class Proposer:
         if outbox.promised_runs < free:
             tracker.release(ready)
         elif ready:
-            turn.waiting_for = "a free run"
+            turn.waiting_for = FREE_RUN
             turn.wake_by(self._check_again_at(now))
         while outbox.promised_runs < free and (tracked := tracker.next_trigger):
             taken = tracker.take(tracked.spec.batch_size, tracked.spec.max_characters)
@@ -202,7 +208,8 @@ class Proposer:
             if ends_at is None:
                 cooled.append(each)
             else:
-                turn.waiting_for = "the cooldown"
+                turn.waiting_for = COOLDOWN
+                turn.cooling[each.spec.key] = None if busy else ends_at
                 turn.wake_by(ends_at)
         return cooled
 
@@ -222,11 +229,14 @@ class Proposer:
         withheld = [
             each for follower in tracker.followers.values() for each in follower.last_poll.withheld.items()
         ]
-        turn.held = tracker.held + self._outbox.overdue_changes + sum(count for _, count in withheld)
+        turn.held = tracker.held + self._outbox.overdue_changes + sum(sample.total for _, sample in withheld)
+        turn.holds = list(holds_of(tracker, turn.cooling))
+        if self._outbox.overdue_changes:
+            turn.holds.insert(0, Hold(waiting_for=SCHEDULER, count=self._outbox.overdue_changes))
         reasons = [
-            "a free run" if tracker.has_released else turn.waiting_for,
+            FREE_RUN if tracker.has_released else turn.waiting_for,
             *(reason for reason, _ in withheld),
-            "the scheduler" if self._outbox.overdue_changes or self._first_look.is_waiting else None,
+            SCHEDULER if self._outbox.overdue_changes or self._first_look.is_waiting else None,
             f"{', '.join(tracker.missing)} to be created" if tracker.missing else None,
         ]
         turn.waiting_for = next(filter(None, reasons), None)

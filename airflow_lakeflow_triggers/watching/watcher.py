@@ -87,7 +87,9 @@ class Watcher:
             overdue=storable(" ".join(each.reason for each in overdue)) or None,
             held=turn.held,
             waiting_for=turn.waiting_for,
-            unmatched=sum(look.poll.unmatched for look in turn.looks),
+            holds=turn.holds,
+            missing=proposer.tracker.missing,
+            unmatched=[look.poll.unmatched for look in turn.looks],
         )
         turn.messages += self._sound(self._alarms(health, overdue, now), now)
         turn.messages += self._nudge(now)
