@@ -9,6 +9,7 @@ TARGET = Arg(("--target", "-t"), help="the bundle target")
 VARIABLES = Arg(("--var",), action="append", default=[], metavar="K=V", help="set a variable; repeatable")
 PROJECT = (PATH, TARGET, VARIABLES, JSON)
 DAG_ID = Arg(("dag_id",), metavar="DAG", help="the id of a tumbling window DAG")
+DATA_DAG_ID = Arg(("dag_id",), metavar="DAG", help="the id of a DAG that data starts")
 
 
 def _command(name: str, summary: str, *args: Arg) -> ActionCommand:
@@ -56,6 +57,24 @@ def get_cli_commands() -> list[CLICommand]:
             "status",
             "Show how each watcher and window DAG stands, and exit 1 if one is broken",
             Arg(("dag_id",), nargs="?", metavar="DAG", help="show only this DAG"),
+            JSON,
+        ),
+        _command(
+            "history",
+            "Show the runs that data started, with their changes",
+            DATA_DAG_ID,
+            Arg(("--path",), metavar="GLOB", help="only the files, tables or models with this name"),
+            *_range(required=False),
+            JSON,
+        ),
+        _command(
+            "replay",
+            "Run the changes of a past range again, or those that were never run",
+            DATA_DAG_ID,
+            _range(required=True)[0],
+            _range(required=False)[1],
+            Arg(("--missed",), action="store_true", help="only the changes that no run was given"),
+            Arg(("--dry-run",), action="store_true", help="list the changes, and change nothing"),
             JSON,
         ),
         _command(

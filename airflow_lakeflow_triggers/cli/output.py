@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -96,6 +96,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_changes(changes: Sequence[Mapping[str, object]]) -> None:
+    """Print changes, with a column for each field that any has."""
+    columns = list(dict.fromkeys(name for change in changes for name in change))
+    print_table(
+        [name.upper() for name in columns], ([change.get(name) for name in columns] for change in changes)
+    )
 
 
 def printable(cell: object) -> str:

@@ -6,7 +6,7 @@ import time
 from argparse import Namespace
 from typing import Any
 
-from airflow_lakeflow_triggers.cli.output import command, parse_pairs, parse_time, print_json, print_table
+from airflow_lakeflow_triggers.cli.output import command, parse_pairs, parse_time, print_changes, print_json
 from airflow_lakeflow_triggers.errors import DefinitionError, SourceError
 from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.internals.supervisor import redact
@@ -40,10 +40,7 @@ def run(args: Namespace) -> None:
     if args.output:
         print_json({"changes": changes})
     elif changes:
-        columns = list(dict.fromkeys(name for change in changes for name in change))
-        print_table(
-            [name.upper() for name in columns], ([change.get(name) for name in columns] for change in changes)
-        )
+        print_changes(changes)
     else:
         print(f"Nothing at {args.url} would start a run.")
 

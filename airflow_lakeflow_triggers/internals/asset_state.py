@@ -6,6 +6,7 @@ has no way to list keys, which tidying needs.
 """
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +16,8 @@ from airflow.state import AssetScope
 from airflow.state.metastore import MetastoreBackend
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
+
+_KEYS_PER_QUERY = 500
 
 
 class SessionStore:
@@ -34,6 +37,16 @@ class SessionStore:
         # The column and not the object, which the session might hold from before the DAG's row was locked.
         value = self._session.scalar(select(Row.value).where(Row.asset_id == self.asset_id, Row.key == key))
         return None if value is None else json.loads(value)
+
+    def get_many(self, keys: Sequence[str]) -> dict[str, Any]:
+        """Return the values of those of some keys that have one."""
+        found = {}
+        for first in range(0, len(keys), _KEYS_PER_QUERY):
+            query = select(Row.key, Row.value).where(
+                Row.asset_id == self.asset_id, Row.key.in_(keys[first : first + _KEYS_PER_QUERY])
+            )
+            found.update({key: json.loads(value) for key, value in self._session.execute(query)})
+        return found
 
     def set(self, key: str, value: Any) -> None:
         MetastoreBackend().set(

@@ -67,7 +67,7 @@ class History:
         session = Session.object_session(row) if isinstance(row, DagRun | DagModel) else None
         return cls(session, row.dag_id) if session else None
 
-    def guarded(self, purpose: str) -> AbstractContextManager[None]:
+    def guarded(self, purpose: str) -> AbstractContextManager[object]:
         """Return the guard for a block that works on this DAG."""
         return guarded(self.session, self.dag_id, purpose)
 

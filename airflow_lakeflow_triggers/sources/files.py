@@ -70,6 +70,7 @@ class FileSource:
     def __init__(self, opening: Opening[FileArrival], store: Store) -> None:
         self._opening = opening
         self._store = store
+        self._looks_once = opening.purpose in ("probe", "replay")
         self._filters = tuple(map(FileFilter, opening.specs))
         self._comparer = Comparer(store, self._filters, opening.progress)
         self._settling = Settling(store)
@@ -213,7 +214,7 @@ class FileSource:
     def _sort_wanted(
         self, path: str, stamp: Stamp | None, entry: Position, matching: list[FileFilter], found: _Sorted
     ) -> None:
-        if not _is_released(entry, stamp):
+        if not _is_released(entry, stamp) and self._opening.purpose != "replay":
             for each in matching:
                 if each.spec.marker:
                     found.unmarked[each][path] = stamp
@@ -238,7 +239,7 @@ class FileSource:
             for path in markers.covered(old.values(), files):
                 if modified_ns(files[path] or 0) <= baseline_ns:
                     found.passed[path] = files.pop(path)
-        due = markers.advance(sighted, files, now, at_once=self._opening.purpose == "probe")
+        due = markers.advance(sighted, files, now, at_once=self._looks_once)
         if self._opening.purpose == "sensor":
             markers.trust_times(now)
         for marker in due:
@@ -268,7 +269,7 @@ class FileSource:
         return {*oldest, *(path for path in found.ready if path in held)}
 
     def _is_finished(self, path: str, stamp: Stamp | None, filters: Filters) -> bool:
-        if self._opening.purpose == "probe":
+        if self._looks_once:
             return True
         settle = max((each.spec.settle for each in filters if each.spec.settle is not None), default=None)
         return self._settling.is_finished(

@@ -20,7 +20,8 @@ from airflow_lakeflow_triggers.stored import StateStore
 if TYPE_CHECKING:
     from requests import Session
 
-Purpose = Literal["watcher", "sensor", "probe"]
+Purpose = Literal["watcher", "sensor", "probe", "replay"]
+"""A probe and a replay look once, and wait for nothing. A replay wants files whose markers may be long gone."""
 
 MOST_ROWS = 100_000
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from hashlib import sha256
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -54,6 +54,9 @@ class DataTrigger(TriggerSpec):
 
     source: ClassVar[str]
     """The function, as ``module:name``, that opens this kind's source. A class that sets it is a new kind."""
+
+    past: ClassVar[Literal["things", "log"] | None] = None
+    """How its source can show past changes again: as things that each have a cursor entry, as a log, or not."""
 
     has_changes: ClassVar[bool] = True
     """Whether runs are told what its source reports."""

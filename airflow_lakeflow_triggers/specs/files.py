@@ -61,6 +61,7 @@ class FileArrival(DataTrigger):
     """
 
     source: ClassVar[str] = "airflow_lakeflow_triggers.sources.folders:open_source"
+    past = "things"
 
     url: Option[Url, LocationLike] = option(kw_only=False)
     pattern: Option[OneOrMore[str], OneOrMoreLike[str]] = option(default=())

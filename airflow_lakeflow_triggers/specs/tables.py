@@ -82,6 +82,7 @@ class TableUpdate(DataTrigger):
     """
 
     source: ClassVar[str] = "airflow_lakeflow_triggers.sources.tables:open_source"
+    past = "log"
 
     tables: Option[OneOrMore[Table], OneOrMoreLike[Table | LocationLike]] = option(
         kw_only=False, min_length=1

@@ -45,6 +45,11 @@ class Backlog:
         """The change that :meth:`take` would give."""
         return next(iter(self._released.values()), None)
 
+    @property
+    def held(self) -> list[Change]:
+        """The changes that wait to be released, oldest first."""
+        return list(self._held.values())
+
     def held_for(self, trigger: str) -> Iterator[Change]:
         """Yield the changes that wait for a trigger to release them, oldest first."""
         return (change for change in self._held.values() if _is_for(change, trigger))

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
 from airflow_lakeflow_triggers.stored import Format2, StateStore
 from airflow_lakeflow_triggers.watching.batches import Receipt, is_format1
+from airflow_lakeflow_triggers.watching.format1 import Migrated
 from airflow_lakeflow_triggers.watching.messages import FirstSeenRequest, Resending
 
 LOOK_BACK = timedelta(minutes=5)
@@ -64,7 +65,7 @@ class FirstLook:
     """
     Finds out, and saves, each place's ``since``.
 
-    :param known: What is known beyond what is saved.
+    :param old: What a watcher of format 1 knew.
     :param looks_back: Whether history begins before Airflow first saw a trigger, or else when it first runs.
     """
 
@@ -73,7 +74,7 @@ class FirstLook:
         places: Mapping[WatchedPlace, Sequence[DataTrigger]],
         store: StateStore,
         receipt: Receipt,
-        known: Mapping[WatchedPlace, datetime],
+        old: Migrated,
         request: FirstSeenRequest,
         *,
         looks_back: bool,
@@ -82,17 +83,16 @@ class FirstLook:
         self._stored = Beginnings.read(store)
         self._resending = Resending()
         self._places = places
-        self.since = {**known, **self._stored.of(places, receipt)}
         now = request.started
+        looked_at = receipt.cursors_for(list(places)).keys() | old.cursors.keys()
+        self.since = {**old.since, **self._stored.of(places, receipt)}
         for place, specs in places.items():
             given = [spec.since for spec in specs if spec.since]
-            if len(given) == len(specs):
+            if len(given) == len(specs) and (place not in looked_at or place not in self.since):
                 self.since[place] = min(given)
-            elif not looks_back:
+            elif place in looked_at or not looks_back:
                 # Object stores give whole seconds.
                 self.since.setdefault(place, now.replace(microsecond=0) - timedelta.resolution)
-        for place in receipt.cursors_for(list(places)):
-            self.since.setdefault(place, now)
         asked = self._stored.asked or request
         self._request = asked.model_copy(update={"sender": request.sender}) if self.is_waiting else None
         self._save(prune=False)

@@ -111,8 +111,7 @@ class Proposer:
         cursors = {place: cursor.load(store) for place, cursor in receipt.cursors_for(list(places)).items()}
 
         request = FirstSeenRequest(sender=assignment.sender, started=now, last_report=last_report)
-        known = {**dict.fromkeys(old.cursors, now), **old.since}
-        self._first_look = FirstLook(places, store, receipt, known, request, looks_back=assignment.looks_back)
+        self._first_look = FirstLook(places, store, receipt, old, request, looks_back=assignment.looks_back)
         self.tracker = Tracker(
             specs, surroundings, cursors | old.cursors, self._first_look.since, {*receipt.more, *old.resuming}
         )

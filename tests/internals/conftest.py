@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests import servers
+from tests.internals.triggerer import Triggerer
 from tests.metadata import Metadata, connected_to, empty, migrate
 
 
@@ -62,3 +63,13 @@ def mysql_metadata(mysql_url, tmp_path):
 def any_metadata(request):
     """As ``metadata``, and in `make test-all` on PostgreSQL and on MySQL too."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def triggerer(any_metadata, monkeypatch):
+    return Triggerer(any_metadata, monkeypatch)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "in"

@@ -16,42 +16,10 @@ from airflow_lakeflow_triggers.internals.overview import overview
 from airflow_lakeflow_triggers.sensors import FileArrivalSensor
 from airflow_lakeflow_triggers.watching import watcher
 from airflow_lakeflow_triggers.watching.ledger import Ledger
-from demo.sandbox import wait_for
-from tests.internals.triggerer import Triggerer
+from tests.internals.triggerer import deploy, end
 from tests.support import format1, write
 
 LEDGER = "lakeflow/orders/ledger"
-
-
-@pytest.fixture
-def triggerer(any_metadata, monkeypatch):
-    return Triggerer(any_metadata, monkeypatch)
-
-
-def deploy(
-    triggerer,
-    folder,
-    trigger="files()",
-    dag_ids=("orders",),
-    paused=False,
-    tasks="EmptyOperator(task_id='work')",
-):
-    source = f"""
-        from airflow.sdk import Asset
-        def files(name="", **options):
-            return FileArrival({str(folder)!r} + name, settle=0, poll_interval=0.01, **options)
-        for dag_id in {dag_ids!r}:
-            with LakeflowDag(dag_id, {trigger}, max_active_runs=4) as dag:
-                {tasks}
-            globals()[dag_id] = dag
-    """
-    triggerer.metadata.deploy(source, paused=paused)
-    triggerer.metadata.parse()
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return tmp_path / "in"
 
 
 def queued(metadata):
@@ -62,16 +30,6 @@ def queued(metadata):
 def status(metadata, dag_id="orders"):
     with metadata.session() as session:
         return overview(session, [dag_id])["watchers"]
-
-
-def end(metadata, run, state="success"):
-    def has_started():
-        metadata.schedule()
-        return run.id in [each.id for each in metadata.runs(run.dag_id, "running")]
-
-    wait_for(has_started, "the run to start", every=0.1)
-    metadata.finish(run, state)
-    metadata.schedule(2)
 
 
 def test_run_gets_its_changes_after_db_clean_has_deleted_its_event(triggerer, folder):

@@ -88,3 +88,34 @@ class Triggerer:
 
     def names(self, run):
         return sorted(change["path"].rpartition("/")[2] for change in self.changes(run))
+
+
+def deploy(
+    triggerer,
+    folder,
+    trigger="files()",
+    dag_ids=("orders",),
+    paused=False,
+    tasks="EmptyOperator(task_id='work')",
+):
+    source = f"""
+        from airflow.sdk import Asset
+        def files(name="", **options):
+            return FileArrival({str(folder)!r} + name, settle=0, poll_interval=0.01, **options)
+        for dag_id in {dag_ids!r}:
+            with LakeflowDag(dag_id, {trigger}, max_active_runs=4) as dag:
+                {tasks}
+            globals()[dag_id] = dag
+    """
+    triggerer.metadata.deploy(source, paused=paused)
+    triggerer.metadata.parse()
+
+
+def end(metadata, run, state="success"):
+    def has_started():
+        metadata.schedule()
+        return run.id in [each.id for each in metadata.runs(run.dag_id, "running")]
+
+    wait_for(has_started, "the run to start", every=0.1)
+    metadata.finish(run, state)
+    metadata.schedule(2)
