@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from airflow.sdk import DAG, BaseOperator, TriggerRule, XComArg
 
 from airflow_lakeflow_triggers.dags.arguments import DagArguments
+from airflow_lakeflow_triggers.dags.schedules import AirflowSchedule
 from airflow_lakeflow_triggers.dags.scheduling import plan_scheduling
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.assets import AnyAsset
@@ -17,7 +18,8 @@ from airflow_lakeflow_triggers.specs.base import TriggerSpec
 from airflow_lakeflow_triggers.specs.conditions import Combinable
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow, find_cycle
 
-Triggers = Combinable | AnyAsset | Sequence[Combinable | AnyAsset] | None
+_Trigger = Combinable | AnyAsset | AirflowSchedule
+Triggers = _Trigger | Sequence[_Trigger] | None
 """What may start the runs of a DAG."""
 
 _PREFIX = "lakeflow_"
@@ -42,8 +44,8 @@ class LakeflowDag(DAG):
 
     :param dag_id: The DAG's id.
     :param trigger: A trigger spec or an asset, a condition made of them with ``&`` and ``|``, or a list, any
-        of which starts a run.
-    :param dag_kwargs: Any other arguments of :class:`airflow.sdk.DAG`.
+        of which starts a run. The list may also hold one of Airflow's own schedules.
+    :param dag_kwargs: Any other arguments of :class:`airflow.sdk.DAG`. A ``schedule`` starts runs as well.
     """
 
     looks_back: ClassVar[bool] = True

@@ -11,11 +11,11 @@ from airflow.sdk import Asset, AssetWatcher
 
 from airflow_lakeflow_triggers.dags.conditions import (
     Alternative,
-    alternatives_of,
     condition_of,
     describe,
     watchable,
 )
+from airflow_lakeflow_triggers.dags.schedules import separate_schedules
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.assets import is_asset, private_asset
 from airflow_lakeflow_triggers.specs.base import TriggerSpec
@@ -57,20 +57,15 @@ def plan_scheduling(
 
     :param looks_back: Whether data counts from before Airflow first saw its trigger, or else from when that runs.
     """
-    alternatives = [
-        _with_phases(dag_id, each) for each in alternatives_of([] if trigger is None else trigger)
-    ]
+    alternatives, times = separate_schedules(trigger, given)
+    alternatives = [_with_phases(dag_id, each) for each in alternatives]
     joined = [watchable(each) for each in alternatives if len(each) > 1]
     parts = [part for each in alternatives for part in each]
     triggers = [part for part in parts if not is_asset(part)]
     check_mix(triggers, others=len(parts) - len(triggers))
-    if "schedule" in given and parts:
-        raise DefinitionError(
-            'schedule cannot be given beside a trigger. Add Cron("0 0 6 * * ?") to the triggers.'
-        )
     match parts:
         case []:
-            return Scheduling(dict(given))
+            return Scheduling({**given, "schedule": times} if times else dict(given))
         case [TumblingWindow() as window]:
             return _windows(dag_id, window, given)
         case [Continuous() as continuous]:
@@ -79,7 +74,7 @@ def plan_scheduling(
 
     alone = [each for each in alternatives if len(each) == 1]
     clocks = [part for [part] in alone if isinstance(part, ClockTrigger)]
-    clock = timetable_for(*clocks) if clocks else None
+    clock = timetable_for(*clocks) if clocks else times
     by_data = [each for each in alone if not isinstance(each[0], ClockTrigger)] + joined
     if not by_data:
         return Scheduling({"catchup": False, "max_active_runs": 1, **given, "schedule": clock}, triggers)
@@ -94,7 +89,8 @@ def plan_scheduling(
     condition = condition_of(dag_id, by_data)
     watchers, kept = _watchers(dag_id, by_data, condition, limit, looks_back=looks_back)
     ordinary = [part for part in parts if is_asset(part)]
-    description = "; ".join(" and ".join(map(describe, each)) for each in alternatives)
+    ways = [" and ".join(map(describe, each)) for each in alternatives]
+    description = "; ".join([*ways, times.description or times.summary] if times else ways)
     timetable = DataArrivalTimetable(
         reduce(or_, [*watchers, *ordinary]), description, clock, dag_id, condition
     )

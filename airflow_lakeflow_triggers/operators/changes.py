@@ -6,7 +6,9 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_lakeflow_triggers.calendars.zones import plain
+from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore
+from airflow_lakeflow_triggers.operators.chosen import chosen_changes, has_chosen_changes
 from airflow_lakeflow_triggers.sources.base import Details
 from airflow_lakeflow_triggers.stored import asset_name, ledger_asset
 from airflow_lakeflow_triggers.watching.batches import is_format1
@@ -19,7 +21,7 @@ class Firing(NamedTuple):
 
     :param asset: The asset of its first entry.
     :param trigger: The key of that entry's trigger.
-    :param alarm: If the run exists only to fail, why.
+    :param alarm: If the run can only fail, why.
     """
 
     asset: str | None = None
@@ -29,16 +31,24 @@ class Firing(NamedTuple):
 
 
 def firing(context: Context) -> Firing:
-    """Return what fired this run. A manual run, a scheduled one and an event made by hand have no changes."""
+    """Return what fired this run. One that data did not start has only the changes that were chosen for it."""
     run: Any = context["dag_run"]
     if run.run_type != "asset_triggered":
-        return Firing()
+        return _by_hand(context)
     ledger = AssetStore(ledger_asset(run.dag_id))
     record = RunRecord.read(ledger, plain(run.run_after))
     if record is None:
         return _before_the_ledger(run)
     first = record.entries[0]
     return Firing(first.asset, next(iter(first.triggers), None), tuple(record.changes(ledger)), record.alarm)
+
+
+def _by_hand(context: Context) -> Firing:
+    try:
+        return Firing(changes=tuple(chosen_changes(context))) if has_chosen_changes(context) else Firing()
+    except DefinitionError as error:
+        # Not raised, so that the tasks that report a failed run can still ask what started it.
+        return Firing(alarm=str(error))
 
 
 def _before_the_ledger(run: Any) -> Firing:

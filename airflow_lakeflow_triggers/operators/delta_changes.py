@@ -113,7 +113,7 @@ class DeltaChangesOperator(LocationsOperator):
                 raise AirflowFailException(
                     "With coalesce, a run knows only the newest commit. Remove it from the trigger or sensor."
                 )
-            if commit["operation"] in BREAKS:
+            if commit.get("operation") in BREAKS:
                 raise AirflowFailException(f"{self.table.label} has a break in its feed. {commit['note']}")
         return sorted(commits, key=itemgetter("version"))
 
@@ -192,4 +192,6 @@ def _open(url: str, options: dict[str, str], version: int | None = None) -> Any:
 def _is_younger(table: Any, commit: dict[str, Any]) -> bool:
     """Return whether a table was created after a commit, whose version then means other rows."""
     created = delta_time(table.metadata().created_time)
-    return created is not None and created > datetime.fromisoformat(commit["committed_at"]) + _CLOCK_SKEW
+    if created is None or "committed_at" not in commit:  # One that was chosen by hand may have no time.
+        return False
+    return created > datetime.fromisoformat(commit["committed_at"]) + _CLOCK_SKEW

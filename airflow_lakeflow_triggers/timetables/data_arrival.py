@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pendulum
 from airflow.serialization.decoders import decode_asset_like
-from airflow.timetables.base import DagRunInfo, TimeRestriction
+from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from airflow.timetables.simple import AssetTriggeredTimetable
+from airflow.utils.types import DagRunType
 
+from airflow_lakeflow_triggers.internals.schedules import dump_timetable, load_timetable
 from airflow_lakeflow_triggers.timetables import base
 from airflow_lakeflow_triggers.timetables.clock import ClockTimetable
 from airflow_lakeflow_triggers.watching.conditions import Condition
@@ -25,7 +27,7 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
 
     :param assets: All the assets that it hears from, joined with ``|``. No other DAG may use its watchers'.
     :param description: What the UI says of the schedule.
-    :param clock: Times at which to run as well.
+    :param clock: Times at which to run as well: this package's timetable, or any of Airflow's.
     :param dag_id: The DAG. One that format 1 serialised has none, and takes no batch until it is parsed again.
     """
 
@@ -33,7 +35,7 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
         self,
         assets: Any,
         description: str = "When data arrives",
-        clock: ClockTimetable | None = None,
+        clock: Timetable | None = None,
         dag_id: str | None = None,
         condition: Condition | None = None,
     ) -> None:
@@ -43,19 +45,18 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
         self.clock = clock
         self.dag_id = dag_id
         self.condition = condition or Condition()
-        self.periodic = clock is not None
+        self.periodic = clock is not None and clock.periodic
 
     @property
     def summary(self) -> str:
         return f"Data arrival or {self.clock.summary}" if self.clock else "Data arrival"
 
     def serialize(self) -> dict[str, Any]:
-        clock = self.clock.serialize() if self.clock else None
         return {
             **super().serialize(),
             "version": _VERSION,
             "description": self.description,
-            "clock": clock,
+            "clock": dump_timetable(self.clock) if self.clock else None,
             "dag_id": self.dag_id,
             "condition": self.condition.model_dump(mode="json"),
         }
@@ -64,7 +65,9 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
     def deserialize(cls, data: dict[str, Any]) -> Self:
         if data.get("version") != _VERSION:
             base.check_version(data)
-        clock = ClockTimetable.deserialize(data["clock"]) if data["clock"] else None
+        # Format 1 could hold only this package's clocks, and so did not name the class.
+        load = load_timetable if data["version"] == _VERSION else ClockTimetable.deserialize
+        clock = load(data["clock"]) if data["clock"] else None
         condition = Condition.model_validate(data.get("condition", {}))
         return cls(
             decode_asset_like(data["asset_condition"]),
@@ -81,6 +84,16 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
 
         runs = take_events(self.dag_id, self.condition, events) if events else []
         return [(pendulum.instance(run_after), its_events) for run_after, its_events in runs]
+
+    def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
+        if self.clock is None:
+            return super().infer_manual_data_interval(run_after=run_after)
+        return self.clock.infer_manual_data_interval(run_after=run_after)
+
+    def generate_run_id(self, *, run_type: DagRunType, **details: Any) -> str:
+        if self.clock is None or run_type != DagRunType.SCHEDULED:
+            return super().generate_run_id(run_type=run_type, **details)
+        return self.clock.generate_run_id(run_type=run_type, **details)
 
     def run_info_from_dag_run(self, *, dag_run: "DagRun") -> DagRunInfo:
         if self.clock is None:

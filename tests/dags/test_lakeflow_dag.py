@@ -83,8 +83,7 @@ def test_windows_that_wait_on_each_other_are_refused():
     [
         ([CHAIN, FILES], {}, "TumblingWindow cannot be mixed"),
         ([Continuous(), Cron("0 0 6 * * ?")], {}, "Continuous cannot be mixed"),
-        ("0 6 * * *", {}, "is not a trigger"),
-        (FILES, {"schedule": "@daily"}, "schedule cannot be given"),
+        (3, {}, "is not a trigger"),
         (FILES, {"catchup": True}, "would replay old events"),
         (CHAIN, {"max_active_runs": 1}, "max_concurrency"),
     ],

@@ -1,6 +1,7 @@
-"""What an existing DAG keeps: its decorators, its operators and its own classes."""
+"""What an existing DAG keeps: its decorators, operators, schedule and classes, and how it is tested."""
 
 import json
+import subprocess
 
 from demo.sandbox import path_of, wait_for
 from tests.support import write
@@ -83,3 +84,68 @@ def test_mapped_sensor_obeys_default_args_and_a_rendered_secret_is_not_kept(dag,
     assert refused["state"] == "failed"
     assert "could hold a secret" in log
     assert "hunter2" not in log + json.dumps(refused)
+
+
+def test_airflows_own_schedules_start_runs_beside_data(dag, airflow):
+    dag.deploy("""
+        from airflow.sdk import Asset
+
+        with LakeflowDag(ID + "_delta", [FileArrival(DATA), timedelta(days=1)]):
+            EmptyOperator(task_id="work")
+        with LakeflowDag(ID + "_asset", FileArrival(DATA), schedule=[Asset(ID)]):
+            EmptyOperator(task_id="work")
+        with LakeflowDag(ID, FileArrival(DATA), schedule="0 0 1 1 *", start_date=datetime(2020, 1, 1)):
+            EmptyOperator(task_id="work", outlets=[Asset(ID)])
+    """)
+    assert dag.batches() == dag.batches(suffix="_delta") == dag.batches(suffix="_asset") == [[]]
+    write(dag.data / "a")
+    assert dag.batches(2) == dag.batches(2, "_delta") == [[], ["a"]]
+    assert sorted(dag.batches(3, "_asset")) == [[], [], ["a"]]
+    assert [run["run_type"] for run in dag.runs()] == ["scheduled", "asset_triggered"]
+    assert dag.runs()[0]["logical_date"][4:] == "-01-01T00:00:00Z"
+    assert airflow.api(f"dags/{dag.id}")["next_dagrun_run_after"][4:] == "-01-01T00:00:00Z"
+
+
+def test_chosen_changes_reach_the_tasks_over_rest_and_in_a_test_run(dag, airflow):
+    dag.deploy("""
+        @lakeflow_dag(ID, trigger=FileArrival(DATA / "in"))
+        def existing():
+            @task
+            def load(change):
+                (DATA / Path(change["path"]).name).touch()
+
+            load.expand(change=dag_changes())
+
+        built = existing()
+        if __name__ == "__main__":
+            print("state:", built.test(run_conf={"changes": ["/in/tested"]}).state)
+    """)
+    dag.trigger(conf={"changes": ["/in/text", {"kind": "modified", "path": "/in/object"}]})
+    malformed = dag.trigger(conf={"changes": ["/in/never", 7]})
+    assert [run["state"] for run in dag.finished(2)] == ["success", "failed"]
+    assert "is 7, which is no change" in str(airflow.log(malformed, "changes"))
+    dag.pause()
+    done = subprocess.run([airflow.python, dag.file], env=airflow.environment, capture_output=True, text=True)
+    assert "state: success" in done.stdout, done.stderr
+    assert sorted(each.name for each in dag.data.iterdir()) == ["object", "tested", "text"]
+
+
+def test_imported_job_takes_chosen_changes_as_if_its_trigger_had_fired(dag, airflow):
+    job = """
+        resources:
+          jobs:
+            load:
+              trigger: {file_arrival: {url: DATA/in/}}
+              parameters: [{name: changes, default: "{{job.trigger.changes}}"}]
+              tasks:
+                - task_key: record
+                  spark_python_task:
+                    python_file: record.py
+                    parameters: ["{{job.trigger.type}}", "{{job.parameters.changes}}"]
+    """
+    record = "import json, sys; json.dump(sys.argv[1:3], open('DATA/given', 'w'))"
+    dag.deploy_bundle({"load.job.yml": job, "record.py": record}, "load")
+    airflow.cli("dags", "trigger", f"{dag.id}_load", "--conf", '{"changes": ["/in/a.csv"]}')
+    assert dag.batches(suffix="_load") == [["a.csv"]]
+    kind, changes = json.loads((dag.data / "given").read_text())
+    assert (kind, [change["path"] for change in json.loads(changes)]) == ("file_arrival", ["/in/a.csv"])

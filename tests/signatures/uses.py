@@ -103,7 +103,8 @@ with LakeflowDag("dag", [files, Cron("0 0 6 * * ?")], tags=["a"], max_active_run
     FileArrivalSensor(task_id="a", url="/in", mode="defer")  # type: ignore[arg-type]
     TumblingWindowSensor(task_id="c", external_dag_id="up", size=[1])  # type: ignore[arg-type]
 
-LakeflowDag("dag", schedule=[Asset("orders")])
+LakeflowDag("dag", files, schedule=[Asset("orders")])
+LakeflowDag("dag", [files & Asset("orders"), "@daily", timedelta(hours=1), QuartzTimetable("0 0 6 * * ?")])
 LakeflowDag("dag", files, max_active_run=2)  # type: ignore[call-arg]
 LakeflowDag("dag", files, dagrun_timeout=60)  # type: ignore[arg-type]
 LakeflowDag("dag", trigger=3)  # type: ignore[arg-type]

@@ -19,6 +19,7 @@ from airflow_lakeflow_triggers.jobs.plan import Plan, Step
 from airflow_lakeflow_triggers.jobs.references import TIME_PARTS, Names, substitute, to_text
 from airflow_lakeflow_triggers.jobs.runners.cause import Cause
 from airflow_lakeflow_triggers.jobs.task_types import find_code
+from airflow_lakeflow_triggers.operators.chosen import CONF_KEY, has_chosen_changes
 
 VALUES_KEY, OUTPUT_KEY, TRIES_KEY = "values", "return_value", "execution_count"
 
@@ -87,9 +88,17 @@ class TaskCall:
         return Cause(self.plan, self.context)
 
     @cached_property
+    def _conf(self) -> dict[str, Any]:
+        """The parameters that the run was given."""
+        conf = dict(self._run.conf or {})
+        if has_chosen_changes(self.context):
+            del conf[CONF_KEY]
+        return conf
+
+    @cached_property
     def templates(self) -> dict[str, str]:
         """The job parameters that the run did not set itself, before their references are filled in."""
-        conf, defaults = self._run.conf or {}, self.plan.job.defaults
+        conf, defaults = self._conf, self.plan.job.defaults
         written = {**defaults, **(self.cause.trigger.overrides if self.cause.trigger else {})}
         # The trigger form sends every default back as if it had been typed.
         return {
@@ -105,7 +114,7 @@ class TaskCall:
     @property
     def parameter_names(self) -> list[str]:
         """The names of the job's parameters, the run's own included."""
-        return list({**self.plan.job.defaults, **self.templates, **(self._run.conf or {})})
+        return list({**self.plan.job.defaults, **self.templates, **self._conf})
 
     def parameter(self, name: str, *, secrets: bool = True) -> str:
         """Return one of the job's parameters."""
@@ -167,9 +176,9 @@ class TaskCall:
             return str(
                 substitute(self.templates[name], lambda names: self._resolve(names, secrets, (*trail, name)))
             )
-        if name not in (self._run.conf or {}):
+        if name not in self._conf:
             raise LakeflowError(f'The job has no parameter "{name}". Declare it, or pass it to the run.')
-        return to_text(self._run.conf[name])
+        return to_text(self._conf[name])
 
     def _resolve(self, names: Names, secrets: bool, trail: tuple[str, ...]) -> object:
         match names:

@@ -14,6 +14,7 @@ from airflow_lakeflow_triggers.jobs.plan import JobTrigger, Plan
 from airflow_lakeflow_triggers.jobs.references import TIME_PARTS
 from airflow_lakeflow_triggers.jobs.settings import EACH_TASK
 from airflow_lakeflow_triggers.operators.changes import firing
+from airflow_lakeflow_triggers.sources.base import Details
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Continuous
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.specs.files import FileArrival
@@ -48,7 +49,7 @@ class Cause:
 
     @cached_property
     def trigger(self) -> JobTrigger | None:
-        """The trigger, unless a person or another job started the run."""
+        """The trigger, unless a person or another job started the run without choosing its changes."""
         triggers = self._plan.triggers
         if self._firing.asset:
             # By its asset too, as its filter may have been edited since.
@@ -57,6 +58,8 @@ class Cause:
             )
             specs.sort(key=lambda spec: spec.key != self._firing.trigger)
             return next((each for each in triggers if specs and each.spec is specs[0]), None)
+        if self.changes:
+            return self._trigger_of(self.changes[0])
         if self._run.run_type not in ("scheduled", "backfill"):
             return None
         just_before = self.logical_time - timedelta.resolution
@@ -67,6 +70,16 @@ class Cause:
             if isinstance(each.spec, ClockTrigger) and each.spec.next_after(just_before) == self.logical_time
         ]
         return next(iter(due or timed), None)
+
+    def _trigger_of(self, change: Details) -> JobTrigger | None:
+        """Return the trigger that a chosen change stands in for: one that watches its place, or else the first."""
+        by_data = [each for each in self._plan.triggers if isinstance(each.spec, DataTrigger)]
+        where = f"{change.get('path') or change.get('table')}/"
+        for each in by_data:
+            assert isinstance(each.spec, DataTrigger)
+            if any(where.startswith(f"{place.label}/") for place in each.spec.places):
+                return each
+        return next(iter(by_data), None)
 
     @property
     def window(self) -> Window | None:
@@ -137,4 +150,6 @@ class Cause:
         last = commits[-1]
         if names == ["version"]:
             return last["version"]
-        return TIME_PARTS[names[1]](datetime.fromisoformat(last["committed_at"]))
+        # A commit that was chosen by hand may have no time.
+        at = datetime.fromisoformat(last["committed_at"]) if "committed_at" in last else self.logical_time
+        return TIME_PARTS[names[1]](at)
