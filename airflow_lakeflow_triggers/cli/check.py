@@ -11,7 +11,7 @@ from airflow_lakeflow_triggers.cli.output import command, print_json, printable
 from airflow_lakeflow_triggers.cli.projects import describe, from_here, next_starts, open_project
 from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError
 from airflow_lakeflow_triggers.jobs.loading import dag_of
-from airflow_lakeflow_triggers.jobs.plan import Entry
+from airflow_lakeflow_triggers.jobs.plan import ProjectEntry
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger
 from airflow_lakeflow_triggers.specs.files import FileArrival
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
@@ -52,7 +52,7 @@ def run(args: Namespace) -> None:
         raise SystemExit(1)
 
 
-def _job(entry: Entry) -> dict[str, Any]:
+def _job(entry: ProjectEntry) -> dict[str, Any]:
     return {"name": entry.key, "dag_id": entry.dag_id, "trigger": describe(entry), "tasks": entry.tasks}
 
 
@@ -67,7 +67,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _print_entry(entry: Entry) -> None:
+def _print_entry(entry: ProjectEntry) -> None:
     lines = []
     if not entry.invalid:
         lines.append(("starts", describe(entry) + (" (paused)" if entry.plan and entry.plan.paused else "")))
@@ -88,7 +88,7 @@ def _print_entry(entry: Entry) -> None:
     print()
 
 
-def _backlog(entry: Entry) -> int:
+def _backlog(entry: ProjectEntry) -> int:
     now, total = utc_now(), 0
     for spec in (each.spec for each in entry.triggers):
         if isinstance(spec, TumblingWindow):
@@ -99,7 +99,7 @@ def _backlog(entry: Entry) -> int:
     return total
 
 
-def _differences(entry: Entry) -> list[str]:
+def _differences(entry: ProjectEntry) -> list[str]:
     """Say how a trigger behaves otherwise than where it came from."""
     from_adf = entry.from_adf
     found = []

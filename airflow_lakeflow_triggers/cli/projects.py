@@ -14,7 +14,7 @@ from airflow_lakeflow_triggers.calendars.zones import find_zone, utc_now
 from airflow_lakeflow_triggers.cli.output import parse_pairs
 from airflow_lakeflow_triggers.hooks.adf import settings_of
 from airflow_lakeflow_triggers.jobs.findings import Finding, Place
-from airflow_lakeflow_triggers.jobs.plan import Entry, Plan, Project
+from airflow_lakeflow_triggers.jobs.plan import Plan, Project, ProjectEntry
 from airflow_lakeflow_triggers.jobs.project import read_project
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.settings import LOCAL
@@ -36,7 +36,7 @@ def open_project(args: Namespace) -> Project:
     return project
 
 
-def _check_it_can_fire(entry: Entry, plan: Plan, report: Report) -> None:
+def _check_it_can_fire(entry: ProjectEntry, plan: Plan, report: Report) -> None:
     now = utc_now()
     reasons = [_why_never(each.spec, now) for each in plan.triggers]
     if plan.triggers and not plan.job.max_concurrent_runs:
@@ -59,7 +59,7 @@ def _floor(spec: ClockTrigger, now: datetime) -> datetime:
     return spec.backfill_from - now.resolution if spec.backfill_from else now
 
 
-def _check_factory(entry: Entry, plan: Plan, report: Report) -> None:
+def _check_factory(entry: ProjectEntry, plan: Plan, report: Report) -> None:
     """Ask for the factory unless the settings, or a connection in the environment, can be seen to name one."""
     settings = plan.settings
     names = settings.factory.name, settings.factory.resource_group
@@ -82,7 +82,7 @@ def _check_factory(entry: Entry, plan: Plan, report: Report) -> None:
     report.note("setting", entry.place, message, "factory", "{name: FACTORY, resource_group: GROUP}")
 
 
-def _advise(entry: Entry, report: Report) -> None:
+def _advise(entry: ProjectEntry, report: Report) -> None:
     for spec in (each.spec for each in entry.triggers):
         if isinstance(spec, Cron):
             lost = parse_quartz(spec.expression).first_skipped(utc_now(), find_zone(spec.timezone))
@@ -107,7 +107,7 @@ def _advise(entry: Entry, report: Report) -> None:
             )
 
 
-def next_starts(entry: Entry, after: datetime, count: int) -> list[datetime]:
+def next_starts(entry: ProjectEntry, after: datetime, count: int) -> list[datetime]:
     """Return when a job will next start by the clock."""
     times: set[datetime] = set()
     for spec in (each.spec for each in entry.triggers):
@@ -122,7 +122,7 @@ def next_starts(entry: Entry, after: datetime, count: int) -> list[datetime]:
     return sorted(times)[:count]
 
 
-def describe(entry: Entry) -> str:
+def describe(entry: ProjectEntry) -> str:
     """Say in words what starts a job."""
     return "; ".join(each.spec.describe() for each in entry.triggers) or (
         "Manual" if entry.plan else "Not known yet"

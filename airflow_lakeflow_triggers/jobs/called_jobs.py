@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from airflow_lakeflow_triggers.jobs.findings import Finding
-from airflow_lakeflow_triggers.jobs.plan import Entry, Plan, Step
+from airflow_lakeflow_triggers.jobs.plan import Plan, ProjectEntry, Step
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
 from airflow_lakeflow_triggers.jobs.references import Names, substitute
@@ -16,7 +16,7 @@ from airflow_lakeflow_triggers.specs.base import suggest
 _SECRET = re.compile(r"\{\{ *secrets/")
 
 
-def check_pipeline_jobs(entries: list[Entry], settings: Settings, written: Map) -> None:
+def check_pipeline_jobs(entries: list[ProjectEntry], settings: Settings, written: Map) -> None:
     """Report each trigger whose pipeline is said to be a job that is not loaded."""
     keys = {entry.key for entry in entries}
     for entry in entries:
@@ -32,7 +32,7 @@ def check_pipeline_jobs(entries: list[Entry], settings: Settings, written: Map) 
                 Report(entry.findings, entry.key).note("setting", written.at("pipelines", name), message)
 
 
-def check_passed_secrets(entry: Entry, by_dag: Mapping[str, Entry]) -> None:
+def check_passed_secrets(entry: ProjectEntry, by_dag: Mapping[str, ProjectEntry]) -> None:
     """Report the secrets that a job passes to another DAG, which never searches a run's values for references."""
     for step, name, text in passed_secrets(entry):
         called = by_dag.get(str(step.target))
@@ -53,7 +53,7 @@ def check_passed_secrets(entry: Entry, by_dag: Mapping[str, Entry]) -> None:
             entry.plan = replace(plan, steps={**plan.steps, key: replace(step, problem=str(finding))})
 
 
-def passed_secrets(entry: Entry) -> Iterator[tuple[Step, str, str]]:
+def passed_secrets(entry: ProjectEntry) -> Iterator[tuple[Step, str, str]]:
     """Yield each step that passes a secret's reference to a DAG, with the parameter's name and text."""
     if (plan := entry.plan) is None:
         return

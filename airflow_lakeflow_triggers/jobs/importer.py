@@ -24,7 +24,7 @@ from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.adf.discovery import find_adf_files, is_trigger_folder
 from airflow_lakeflow_triggers.jobs.bundle.includes import ROOT_FILES
 from airflow_lakeflow_triggers.jobs.loading import dag_of
-from airflow_lakeflow_triggers.jobs.plan import Entry, Project
+from airflow_lakeflow_triggers.jobs.plan import Project, ProjectEntry
 from airflow_lakeflow_triggers.jobs.project import read_project
 from airflow_lakeflow_triggers.jobs.reading.settings import SETTINGS_FILES, find_file
 from airflow_lakeflow_triggers.jobs.settings import slug
@@ -47,7 +47,7 @@ class JobDefinition(DagDefinition):
 
     location: Path
     source: Path
-    entry: Entry | None = None
+    entry: ProjectEntry | None = None
     error: str = ""
 
     @property

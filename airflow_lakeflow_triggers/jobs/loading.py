@@ -10,13 +10,13 @@ from airflow.sdk import DAG, get_parsing_context
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.building import build_dag
 from airflow_lakeflow_triggers.jobs.findings import FindingError
-from airflow_lakeflow_triggers.jobs.plan import Entry
+from airflow_lakeflow_triggers.jobs.plan import ProjectEntry
 from airflow_lakeflow_triggers.jobs.project import read_project
 
 log = logging.getLogger(__name__)
 
 
-def dag_of(entry: Entry) -> DAG:
+def dag_of(entry: ProjectEntry) -> DAG:
     """Return an entry's DAG. What Airflow refuses is reported at the job's own file and line."""
     if entry.plan is None:
         raise DefinitionError(entry.error)

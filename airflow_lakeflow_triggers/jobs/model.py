@@ -42,7 +42,7 @@ Operator = Literal[
 Seconds = Annotated[int, Field(ge=0, le=10**9)]
 
 
-class Part(BaseModel):
+class JobPart(BaseModel):
     """A part of a job. ``passed`` names the fields that are known, and used only by Databricks."""
 
     model_config = ConfigDict(frozen=True, extra="allow", hide_input_in_errors=True, defer_build=True)
@@ -57,9 +57,9 @@ class Part(BaseModel):
                 yield (*path, name), {*type(self).model_fields, *self.passed}
         for name in self.model_fields_set:
             value = self.__dict__.get(name)
-            if isinstance(value, Part):
+            if isinstance(value, JobPart):
                 yield from value.unknown_fields((*path, name))
-            elif type(value) is tuple and value and isinstance(value[0], Part):
+            elif type(value) is tuple and value and isinstance(value[0], JobPart):
                 for index, each in enumerate(value):
                     yield from each.unknown_fields((*path, name, index))
 
@@ -68,7 +68,7 @@ class Part(BaseModel):
         return (self.__pydantic_extra__ or {}).get(name)
 
 
-class NotebookTask(Part):
+class NotebookTask(JobPart):
     """Runs a notebook."""
 
     passed = frozenset({"warehouse_id"})
@@ -77,7 +77,7 @@ class NotebookTask(Part):
     source: str | None = None
 
 
-class PythonTask(Part):
+class PythonTask(JobPart):
     """Runs a Python file."""
 
     python_file: Text = Field(min_length=1)
@@ -85,7 +85,7 @@ class PythonTask(Part):
     source: str | None = None
 
 
-class WheelTask(Part):
+class WheelTask(JobPart):
     """Calls an entry point of an installed package."""
 
     package_name: Text
@@ -94,14 +94,14 @@ class WheelTask(Part):
     named_parameters: dict[str, Text] = {}
 
 
-class SqlFile(Part):
+class SqlFile(JobPart):
     """Where a SQL task's text is."""
 
     path: Text = Field(min_length=1)
     source: str | None = None
 
 
-class SqlTask(Part):
+class SqlTask(JobPart):
     """Runs SQL."""
 
     passed = frozenset({"warehouse_id", "query", "alert", "dashboard"})
@@ -109,7 +109,7 @@ class SqlTask(Part):
     parameters: dict[str, Text] = {}
 
 
-class DbtTask(Part):
+class DbtTask(JobPart):
     """Runs dbt commands."""
 
     passed = frozenset({"catalog", "schema", "warehouse_id"})
@@ -119,7 +119,7 @@ class DbtTask(Part):
     source: str | None = None
 
 
-class PipelineTask(Part):
+class PipelineTask(JobPart):
     """Updates a Lakeflow pipeline."""
 
     passed = frozenset({
@@ -130,7 +130,7 @@ class PipelineTask(Part):
     full_refresh: bool = False
 
 
-class RunJobTask(Part):
+class RunJobTask(JobPart):
     """Runs another job."""
 
     passed = frozenset({
@@ -141,7 +141,7 @@ class RunJobTask(Part):
     job_parameters: dict[str, Text] = {}
 
 
-class ConditionTask(Part):
+class ConditionTask(JobPart):
     """Compares two values, for its children's ``outcome``."""
 
     op: Operator
@@ -149,7 +149,7 @@ class ConditionTask(Part):
     right: Text
 
 
-class ForEachTask(Part):
+class ForEachTask(JobPart):
     """Runs a task once for each input."""
 
     inputs: Text
@@ -157,14 +157,14 @@ class ForEachTask(Part):
     concurrency: int = Field(default=1, ge=1, le=100)
 
 
-class AdfPipelineTask(Part):
+class AdfPipelineTask(JobPart):
     """Runs what an ADF trigger's pipeline is now. ``parameters`` are ADF bindings, and not references."""
 
     name: str
     parameters: dict[str, Any] = {}
 
 
-class Dependency(Part):
+class Dependency(JobPart):
     """An edge from an earlier task."""
 
     task_key: Text
@@ -173,7 +173,7 @@ class Dependency(Part):
     ) = None
 
 
-class Webhook(Part):
+class Webhook(JobPart):
     """A notification destination."""
 
     id: Text
@@ -182,7 +182,7 @@ class Webhook(Part):
 _UNSENT = frozenset({"on_streaming_backlog_exceeded", "on_maintenance_start", "on_maintenance_complete"})
 
 
-class Emails(Part):
+class Emails(JobPart):
     """Who is mailed, and when."""
 
     passed = _UNSENT
@@ -193,7 +193,7 @@ class Emails(Part):
     no_alert_for_skipped_runs: bool = False
 
 
-class Webhooks(Part):
+class Webhooks(JobPart):
     """Which destinations are called, and when."""
 
     passed = _UNSENT
@@ -203,7 +203,7 @@ class Webhooks(Part):
     on_duration_warning_threshold_exceeded: tuple[Webhook, ...] = ()
 
 
-class NotificationSettings(Part):
+class NotificationSettings(JobPart):
     """Which notifications are held back."""
 
     passed = frozenset({"no_alert_for_canceled_runs"})
@@ -211,7 +211,7 @@ class NotificationSettings(Part):
     no_alert_for_skipped_runs: bool = False
 
 
-class HealthRule(Part):
+class HealthRule(JobPart):
     """A threshold that sends a warning."""
 
     metric: str
@@ -219,13 +219,13 @@ class HealthRule(Part):
     value: Seconds
 
 
-class HealthRules(Part):
+class HealthRules(JobPart):
     """A job's or a task's thresholds."""
 
     rules: tuple[HealthRule, ...] = ()
 
 
-class Runnable(Part):
+class Runnable(JobPart):
     """What jobs and tasks both have. On a job, the retry fields are defaults for its tasks."""
 
     description: Text = ""
@@ -295,14 +295,14 @@ class Task(Runnable):
         return self.for_each_task.task if self.for_each_task else self
 
 
-class Parameter(Part):
+class Parameter(JobPart):
     """A job parameter."""
 
     name: Text = Field(pattern=r"^[\w.-]+$")
     default: Text = ""
 
 
-class QueueSettings(Part):
+class QueueSettings(JobPart):
     """Whether runs beyond ``max_concurrent_runs`` wait, or are skipped."""
 
     enabled: bool

@@ -76,7 +76,7 @@ class Plan:
 
 
 @dataclass
-class Entry:
+class ProjectEntry:
     """
     One job or ADF trigger as it was read.
 
@@ -108,7 +108,7 @@ class Project:
     """Everything that was read from one bundle, factory or file. ``findings`` are those of no one job."""
 
     root: Path
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[ProjectEntry] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
     def emptiness(self, kind: Kind) -> list[Finding]:

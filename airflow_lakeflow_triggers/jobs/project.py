@@ -23,7 +23,7 @@ from airflow_lakeflow_triggers.jobs.called_jobs import (
 )
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.model import TASK_TYPES
-from airflow_lakeflow_triggers.jobs.plan import Entry, Project
+from airflow_lakeflow_triggers.jobs.plan import Project, ProjectEntry
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.reading.settings import SETTINGS_FILES, find_file, read_settings
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
@@ -113,14 +113,14 @@ def _by_kind(files: list[Path]) -> tuple[list[Path], list[Path]]:
 
 
 def _check_together(project: Project, written: Map | None, settings: Settings, report: Report) -> None:
-    by_dag: dict[str, Entry] = {}
+    by_dag: dict[str, ProjectEntry] = {}
     for entry in project.entries:
         if (first := by_dag.setdefault(entry.dag_id, entry)) is not entry:
             _refuse(
                 entry,
                 f'{first.place.file}:{first.place.line} has the DAG id "{entry.dag_id}" too. Rename one.',
             )
-    readers: dict[str, Entry] = {}
+    readers: dict[str, ProjectEntry] = {}
     for entry in project.entries:
         for queue in filter(None, (getattr(each.spec, "queue", None) for each in entry.triggers)):
             if (first := readers.setdefault(queue, entry)) is not entry:
@@ -167,7 +167,7 @@ def _check_together(project: Project, written: Map | None, settings: Settings, r
         )
 
 
-def _upstream_windows(entry: Entry) -> list[str]:
+def _upstream_windows(entry: ProjectEntry) -> list[str]:
     return [
         each
         for trigger in entry.triggers
@@ -176,12 +176,14 @@ def _upstream_windows(entry: Entry) -> list[str]:
     ]
 
 
-def _jobs_run(entry: Entry) -> list[str]:
+def _jobs_run(entry: ProjectEntry) -> list[str]:
     steps = entry.plan.steps.values() if entry.plan else ()
     return [step.target for step in steps if step.runner == DAG and step.target]
 
 
-def _refuse_cycles(by_dag: dict[str, Entry], edges: Callable[[Entry], list[str]], what: str) -> None:
+def _refuse_cycles(
+    by_dag: dict[str, ProjectEntry], edges: Callable[[ProjectEntry], list[str]], what: str
+) -> None:
     graph = {dag_id: targets for dag_id, entry in by_dag.items() if (targets := edges(entry))}
     while True:
         try:
@@ -193,6 +195,6 @@ def _refuse_cycles(by_dag: dict[str, Entry], edges: Callable[[Entry], list[str]]
                 del graph[dag_id]
 
 
-def _refuse(entry: Entry, message: str) -> None:
+def _refuse(entry: ProjectEntry, message: str) -> None:
     Report(entry.findings, entry.key).note("invalid", entry.place, message)
     entry.plan = None

@@ -61,7 +61,7 @@ class Section(Spec):
         )
 
 
-class Connections(Section):
+class ConnectionIds(Section):
     """Ids of Airflow connections."""
 
     databricks: ConnId | None = None
@@ -175,7 +175,7 @@ class Settings(Section):
     """The interpreter for local tasks. By default, Airflow's."""
     git_root: str | None = None
     """The checkout that stands for a job's git_source. By default, the one that holds the job."""
-    connections: Connections = Connections.model_construct()
+    connections: ConnectionIds = ConnectionIds.model_construct()
     locations: dict[str, Annotated[Location, _shorthand("url")]] = {}
     """Where paths are, by /Volumes prefix, URL prefix or Azure storage account."""
     tables: dict[str, Annotated[TableLocation, _shorthand("url")]] = {}

@@ -14,10 +14,10 @@ from airflow_lakeflow_triggers.jobs.adf.arm import Resource, Template, linked_fi
 from airflow_lakeflow_triggers.jobs.adf.bindings import AdfFiring, check_binding
 from airflow_lakeflow_triggers.jobs.adf.parameter_files import saved_parameters
 from airflow_lakeflow_triggers.jobs.adf.secrets import REASON_WITHHELD, Secrets, pipeline_files, pipeline_in
-from airflow_lakeflow_triggers.jobs.adf.triggers import READERS, REFUSED, Surroundings, known_fields
+from airflow_lakeflow_triggers.jobs.adf.triggers import READERS, REFUSED, TriggerContext, known_fields
 from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError, Place
 from airflow_lakeflow_triggers.jobs.model import Job, Task
-from airflow_lakeflow_triggers.jobs.plan import Entry, JobTrigger, Plan, Step
+from airflow_lakeflow_triggers.jobs.plan import JobTrigger, Plan, ProjectEntry, Step
 from airflow_lakeflow_triggers.jobs.reading.documents import parse_map, read_bytes
 from airflow_lakeflow_triggers.jobs.reading.report import Report, validate
 from airflow_lakeflow_triggers.jobs.reading.settings import absolute
@@ -44,7 +44,7 @@ _PROPERTIES = (
 
 def read_factory(
     root: Path, files: list[Path], settings: Settings, report: Report, only: str | None
-) -> list[Entry]:
+) -> list[ProjectEntry]:
     """Read the triggers in some files. With ``only``, read no more than the DAG with that id needs."""
     named = [file for file in files if settings.dag_id(file.stem) == only]
     documents, linked = [], set()
@@ -62,8 +62,8 @@ def read_factory(
                 found = _trigger_of_file(document, files_near)
             for name, place, read in found:
                 if only in (None, settings.dag_id(name)) and not settings.of_job(name).skip:
-                    entry = Entry(name, settings.dag_id(name), place, from_adf=True)
-                    around = Surroundings(name, settings, root, Report(entry.findings, name))
+                    entry = ProjectEntry(name, settings.dag_id(name), place, from_adf=True)
+                    around = TriggerContext(name, settings, root, Report(entry.findings, name))
                     with around.report.catching():
                         _plan(entry, *read(), around)
                     entries.append(entry)
@@ -113,7 +113,7 @@ def _is_stopped(properties: Map) -> bool:
     return state.title() != "Started"
 
 
-def _plan(entry: Entry, properties: Map, secrets: Secrets, around: Surroundings) -> None:
+def _plan(entry: ProjectEntry, properties: Map, secrets: Secrets, around: TriggerContext) -> None:
     report, settings = around.report, around.settings
     properties = known_fields(properties, _PROPERTIES, report)
     kind = str(properties.get("type"))
@@ -186,7 +186,7 @@ def _check_parameters(
     secret: Callable[[], list[str]],
     kind: str,
     triggers: list[JobTrigger],
-    around: Surroundings,
+    around: TriggerContext,
 ) -> None:
     now = datetime.now(UTC)
     spec = triggers[0].spec if triggers else None
@@ -200,7 +200,7 @@ def _check_parameters(
             around.report.note("invalid", parameters.at(name), f'the parameter "{name}": {reason}')
 
 
-def _step(task: Task, reference: Map, secret: Callable[[], list[str]], around: Surroundings) -> Step:
+def _step(task: Task, reference: Map, secret: Callable[[], list[str]], around: TriggerContext) -> Step:
     assert task.adf_pipeline_task is not None
     name, settings = task.adf_pipeline_task.name, around.settings
     now = settings.pipelines.get(name) or settings.pipelines.get("*")

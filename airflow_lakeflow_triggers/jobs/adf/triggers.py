@@ -35,7 +35,7 @@ _BLOB_FIELDS = ("blobPathBeginsWith", "blobPathEndsWith", "ignoreEmptyBlobs", "e
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class TriggerContext:
     """What a trigger is read with."""
 
     name: str
@@ -54,7 +54,7 @@ def known_fields(written: Map, names: Iterable[str], report: Report) -> Map:
     return fields
 
 
-def _schedule(fields: Map, around: Surroundings) -> JobTrigger:
+def _schedule(fields: Map, around: TriggerContext) -> JobTrigger:
     fields = known_fields(fields, ["recurrence"], around.report)
     written = fields.section("recurrence")
     spec = validate(Recurrence, {"adf": written}, written)
@@ -74,7 +74,7 @@ def _schedule(fields: Map, around: Surroundings) -> JobTrigger:
     return JobTrigger(spec)
 
 
-def _tumbling(fields: Map, around: Surroundings) -> JobTrigger:
+def _tumbling(fields: Map, around: TriggerContext) -> JobTrigger:
     fields = known_fields(fields, ["frequency", *_WINDOW_FIELDS.values()], around.report)
     frequency, interval = str(fields.get("frequency")).lower(), fields.get("interval", 1)
     if frequency not in ("minute", "hour", "month"):
@@ -109,7 +109,7 @@ def _tumbling(fields: Map, around: Surroundings) -> JobTrigger:
     return JobTrigger(spec)
 
 
-def _dependency(written: Map, around: Surroundings) -> dict[str, Any]:
+def _dependency(written: Map, around: TriggerContext) -> dict[str, Any]:
     written = known_fields(written, ("type", "referenceTrigger", "offset", "size"), around.report)
     upstream = written.section("referenceTrigger").get("referenceName")
     if not upstream and not str(written.get("type")).lower().startswith("self"):
@@ -123,7 +123,7 @@ def _dependency(written: Map, around: Surroundings) -> dict[str, Any]:
     }
 
 
-def _blob_events(fields: Map, around: Surroundings) -> JobTrigger:
+def _blob_events(fields: Map, around: TriggerContext) -> JobTrigger:
     fields = known_fields(fields, _BLOB_FIELDS, around.report)
     begins, ends = (str(fields.get(name) or "") for name in _BLOB_FIELDS[:2])
     if not (begins or ends):
@@ -167,7 +167,7 @@ def _blob_events(fields: Map, around: Surroundings) -> JobTrigger:
     return JobTrigger(spec, location=location)
 
 
-def _locate(fields: Map, location: str, around: Surroundings) -> dict[str, Any]:
+def _locate(fields: Map, location: str, around: TriggerContext) -> dict[str, Any]:
     scope = re.search(r"/storageAccounts/([^/]+)", str(fields.get("scope")), re.IGNORECASE)
     if scope is None:
         raise FindingError(
@@ -190,7 +190,7 @@ def _locate(fields: Map, location: str, around: Surroundings) -> dict[str, Any]:
     return options | {"url": found.url + location} if found.url == AZURE_ACCOUNT else options
 
 
-READERS: dict[str, Callable[[Map, Surroundings], JobTrigger]] = {
+READERS: dict[str, Callable[[Map, TriggerContext], JobTrigger]] = {
     "scheduletrigger": _schedule,
     "tumblingwindowtrigger": _tumbling,
     "blobeventstrigger": _blob_events,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from airflow_lakeflow_triggers.jobs.bundle.config import Config
 from airflow_lakeflow_triggers.jobs.bundle.interpolation import Gap
-from airflow_lakeflow_triggers.jobs.plan import Entry
+from airflow_lakeflow_triggers.jobs.plan import ProjectEntry
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
 from airflow_lakeflow_triggers.jobs.settings import Runner, Settings
@@ -21,7 +21,7 @@ class Draft:
     :param exported: Whether it came from the Jobs API, so that the bundle's own settings do not apply to it.
     """
 
-    entry: Entry
+    entry: ProjectEntry
     node: Map
     report: Report
     settings: Settings

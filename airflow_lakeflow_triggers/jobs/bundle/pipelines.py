@@ -11,7 +11,7 @@ from pydantic import Field
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
 from airflow_lakeflow_triggers.jobs.bundle.interpolation import Gap, Interpolator
 from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError, Place
-from airflow_lakeflow_triggers.jobs.model import Part, PipelineTask, Text
+from airflow_lakeflow_triggers.jobs.model import JobPart, PipelineTask, Text
 from airflow_lakeflow_triggers.jobs.pipeline_definition import PipelineDefinition
 from airflow_lakeflow_triggers.jobs.reading.report import validate
 from airflow_lakeflow_triggers.jobs.reading.settings import local_folder
@@ -40,25 +40,25 @@ _UNHEEDED = {
 _ANOTHER_RUNNER = ("runners", "pipeline_task", EACH_TASK)
 
 
-class _SourcePath(Part):
+class _SourcePath(JobPart):
     path: Text = Field(min_length=1)
 
 
-class _SourceGlob(Part):
+class _SourceGlob(JobPart):
     include: Text = Field(min_length=1)
 
 
-class _PipelineLibrary(Part):
+class _PipelineLibrary(JobPart):
     notebook: _SourcePath | None = None
     file: _SourcePath | None = None
     glob: _SourceGlob | None = None
 
 
-class _PipelineEnvironment(Part):
+class _PipelineEnvironment(JobPart):
     dependencies: tuple[Text, ...] = ()
 
 
-class _PipelineFields(Part):
+class _PipelineFields(JobPart):
     catalog: Text = ""
     schema_name: Text = Field(default="", alias="schema")
     target: Text = ""

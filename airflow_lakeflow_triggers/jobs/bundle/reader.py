@@ -15,7 +15,7 @@ from airflow_lakeflow_triggers.jobs.bundle.interpolation import Interpolator
 from airflow_lakeflow_triggers.jobs.bundle.planning import plan_job
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.model import TASK_TYPES, as_text
-from airflow_lakeflow_triggers.jobs.plan import Entry
+from airflow_lakeflow_triggers.jobs.plan import ProjectEntry
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.reading.tree import Map, merge
 from airflow_lakeflow_triggers.jobs.settings import Settings, slug
@@ -38,7 +38,7 @@ def read_jobs(
     settings: Settings,
     report: Report,
     only: str | None,
-) -> list[Entry]:
+) -> list[ProjectEntry]:
     """Read a bundle and any loose files. With ``only``, read no more than the job with that DAG id needs."""
     of_bundle = [root_file] if root_file else []
     files = DefinitionFiles(of_bundle, report)
@@ -56,7 +56,7 @@ def read_jobs(
     if only is None:
         _check_bundle(files, root_file, config, settings, report)
 
-    def read(word: str) -> list[Entry]:
+    def read(word: str) -> list[ProjectEntry]:
         found = [*_bundled(config, settings, word), *_exported(files, config, settings, word)]
         return [
             entry()
@@ -100,7 +100,7 @@ def _check_bundle(
             )
 
 
-def _bundled(config: Config, settings: Settings, word: str) -> Iterator[tuple[str, "partial[Entry]"]]:
+def _bundled(config: Config, settings: Settings, word: str) -> Iterator[tuple[str, "partial[ProjectEntry]"]]:
     holders: dict[str, list[Map]] = defaultdict(list)
     for key, holder in config.definitions("jobs", word):
         holders[key].append(holder)
@@ -112,8 +112,8 @@ def _bundled(config: Config, settings: Settings, word: str) -> Iterator[tuple[st
 
 def _read_bundled(
     key: str, holders: list[Map], overrides: list[Map], config: Config, settings: Settings
-) -> Entry:
-    entry = Entry(key, settings.dag_id(key), (holders or overrides)[0].at(key))
+) -> ProjectEntry:
+    entry = ProjectEntry(key, settings.dag_id(key), (holders or overrides)[0].at(key))
     report = Report(entry.findings, key)
     with report.catching():
         if len(holders) > 1:
@@ -161,7 +161,7 @@ def _page_mark(reply: Map) -> str | None:
 
 def _exported(
     files: DefinitionFiles, config: Config, settings: Settings, word: str
-) -> Iterator[tuple[str, "partial[Entry]"]]:
+) -> Iterator[tuple[str, "partial[ProjectEntry]"]]:
     """Yield the jobs of files that hold one job, a ``jobs get`` reply or a ``jobs list`` reply."""
     for document in filter(is_export, files.mentioning(word)):
         listed = document.get("jobs")
@@ -174,8 +174,8 @@ def _exported(
                 yield key, partial(_read_export, key, job, export, config, settings)
 
 
-def _read_export(key: str, written: Map, export: Map, config: Config, settings: Settings) -> Entry:
-    entry = Entry(key, settings.dag_id(key), written.place)
+def _read_export(key: str, written: Map, export: Map, config: Config, settings: Settings) -> ProjectEntry:
+    entry = ProjectEntry(key, settings.dag_id(key), written.place)
     report = Report(entry.findings, key)
     with report.catching():
         if mark := _page_mark(export):
