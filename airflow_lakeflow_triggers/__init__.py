@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     from airflow_lakeflow_triggers.specs.clock import Cron as Cron
     from airflow_lakeflow_triggers.specs.clock import Periodic as Periodic
     from airflow_lakeflow_triggers.specs.clock import Recurrence as Recurrence
+    from airflow_lakeflow_triggers.specs.completions import JobCompletion as JobCompletion
     from airflow_lakeflow_triggers.specs.files import FileArrival as FileArrival
+    from airflow_lakeflow_triggers.specs.functions import Watch as Watch
     from airflow_lakeflow_triggers.specs.models import ModelUpdate as ModelUpdate
     from airflow_lakeflow_triggers.specs.sql import SqlChange as SqlChange
+    from airflow_lakeflow_triggers.specs.sql_condition import SqlCondition as SqlCondition
     from airflow_lakeflow_triggers.specs.tables import Table as Table
     from airflow_lakeflow_triggers.specs.tables import TableUpdate as TableUpdate
     from airflow_lakeflow_triggers.specs.windows import TumblingWindow as TumblingWindow
@@ -29,14 +32,17 @@ _MODULES = {
     "Continuous": ".specs.clock",
     "Cron": ".specs.clock",
     "FileArrival": ".specs.files",
+    "JobCompletion": ".specs.completions",
     "LakeflowDag": ".dags.lakeflow_dag",
     "ModelUpdate": ".specs.models",
     "Periodic": ".specs.clock",
     "Recurrence": ".specs.clock",
     "SqlChange": ".specs.sql",
+    "SqlCondition": ".specs.sql_condition",
     "Table": ".specs.tables",
     "TableUpdate": ".specs.tables",
     "TumblingWindow": ".specs.windows",
+    "Watch": ".specs.functions",
     "WindowDependency": ".specs.windows",
     "change_as_env": ".dags.handover",
     "changed_paths": ".dags.handover",

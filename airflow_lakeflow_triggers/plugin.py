@@ -5,7 +5,7 @@ from typing import Any
 from airflow.plugins_manager import AirflowPlugin
 
 from airflow_lakeflow_triggers import timetables as _timetables
-from airflow_lakeflow_triggers.timetables import ledger_listener, listener
+from airflow_lakeflow_triggers.timetables import completion_listener, ledger_listener, listener
 
 
 async def _page(scope: Any, receive: Any, send: Any) -> None:
@@ -20,7 +20,7 @@ class LakeflowPlugin(AirflowPlugin):
 
     name = "lakeflow"
     timetables = [getattr(_timetables, name) for name in _timetables.__all__]
-    listeners = [listener, ledger_listener]
+    listeners = [listener, ledger_listener, completion_listener]
     fastapi_apps = [{"name": "Lakeflow", "app": _page, "url_prefix": "/lakeflow"}]
     external_views = [
         {

@@ -78,6 +78,11 @@ def ledger_asset(dag_id: str) -> str:
     return asset_name(dag_id, "ledger")
 
 
+def completions_asset(dag_id: str) -> str:
+    """Name the asset whose state is the journal of a DAG's finished runs."""
+    return asset_name(dag_id, "completions")
+
+
 def windows_asset(dag_id: str) -> str:
     """Name the asset whose state describes a DAG's windows."""
     return asset_name(dag_id, "windows")

@@ -14,6 +14,7 @@ from airflow_lakeflow_triggers.specs.base import TriggerSpec
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger
 from airflow_lakeflow_triggers.specs.conditions import AllOf, AnyOf
 from airflow_lakeflow_triggers.specs.data import DataTrigger
+from airflow_lakeflow_triggers.specs.sql_condition import SqlCondition, SqlGate
 from airflow_lakeflow_triggers.specs.ticks import Ticks
 from airflow_lakeflow_triggers.watching.conditions import Condition, ConditionPart, asset_part
 from airflow_lakeflow_triggers.watching.names import watcher_asset
@@ -39,8 +40,8 @@ def alternatives_of(trigger: object) -> list[Alternative]:
     return [tuple(part for chosen in choice for part in chosen) for choice in product(*choices)]
 
 
-def watchable(alternative: Alternative) -> Alternative:
-    """Return an alternative with a watcher for each clock in it, or refuse one that could never hold."""
+def watchable(dag_id: str, alternative: Alternative) -> Alternative:
+    """Return an alternative whose clocks and queries can be watched, or refuse one that could never hold."""
     for part in alternative:
         if not (isinstance(part, DataTrigger | ClockTrigger) or is_asset(part)):
             raise DefinitionError(
@@ -61,7 +62,19 @@ def watchable(alternative: Alternative) -> Alternative:
             raise DefinitionError(
                 f'"{clock.describe()}" has no time to come, so the condition can never hold. Remove it.'
             )
-    return tuple(Ticks(clock=part) if isinstance(part, ClockTrigger) else part for part in alternative)
+    if sum(isinstance(part, SqlCondition) for part in alternative) > 1:
+        raise DefinitionError(
+            "two SqlConditions under one & would wait for each other. Write them as one query."
+        )
+    return tuple(_as_part(dag_id, part) for part in alternative)
+
+
+def _as_part(dag_id: str, part: Any) -> Any:
+    if isinstance(part, ClockTrigger):
+        return Ticks(clock=part)
+    if isinstance(part, SqlCondition):
+        return SqlGate(dag_id=dag_id, **part.to_json())
+    return part
 
 
 def condition_of(dag_id: str, alternatives: Sequence[Alternative]) -> Condition:

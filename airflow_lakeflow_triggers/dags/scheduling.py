@@ -23,7 +23,7 @@ from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Continuous, Peri
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.specs.mixes import check_mix
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
-from airflow_lakeflow_triggers.stored import ledger_asset, twin_assets, windows_asset
+from airflow_lakeflow_triggers.stored import completions_asset, ledger_asset, twin_assets, windows_asset
 from airflow_lakeflow_triggers.timetables.clock import timetable_for
 from airflow_lakeflow_triggers.timetables.continuous import ContinuousTimetable
 from airflow_lakeflow_triggers.timetables.data_arrival import DataArrivalTimetable
@@ -59,7 +59,7 @@ def plan_scheduling(
     """
     alternatives, times = separate_schedules(trigger, given)
     alternatives = [_with_phases(dag_id, each) for each in alternatives]
-    joined = [watchable(each) for each in alternatives if len(each) > 1]
+    joined = [watchable(dag_id, each) for each in alternatives if len(each) > 1]
     parts = [part for each in alternatives for part in each]
     triggers = [part for part in parts if not is_asset(part)]
     check_mix(triggers, others=len(parts) - len(triggers))
@@ -119,6 +119,12 @@ def _watchers(
         watcher = WatcherTrigger(stored, dag_id, name, limit, condition.digest, looks_back)
         watchers.append(private_asset(name, AssetWatcher(name, watcher)))
         kept += map(private_asset, twin_assets(name, len(specs)))
+        shared = dict.fromkeys(each for spec in specs for each in spec.reads_assets)
+        if completions_asset(dag_id) in shared:
+            raise DefinitionError(
+                "a JobCompletion waits for the DAG itself. To run it again and again, use Continuous()."
+            )
+        kept += map(private_asset, shared)
     return watchers, kept
 
 

@@ -68,6 +68,8 @@ class SqlDatabase:
                 cursor.execute(mark_values(query.split(BOUND), self.placeholder), list(values))
             else:
                 cursor.execute(query)
+            if not limit:
+                return []
             if not cursor.description:
                 raise LakeflowError("the SQL is not a query. Write a SELECT.")
             names = [column[0].lower() for column in cursor.description]

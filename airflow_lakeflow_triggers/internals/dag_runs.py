@@ -11,8 +11,10 @@ from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.hooks.remote import RefusedError, Remote, Status
 from airflow_lakeflow_triggers.internals import supervisor
 
-START_TASK = "lakeflow.start"
+HELPER_PREFIX = "lakeflow."
+START_TASK = f"{HELPER_PREFIX}start"
 SKIPPED_KEY = "skipped"
+UNMET_KEY = "condition_unmet"
 RUN_ID_PREFIX = "run_job__"
 
 STOPS_ASSET = "lakeflow.stopped_runs"

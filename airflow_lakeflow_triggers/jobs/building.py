@@ -11,11 +11,12 @@ from airflow_lakeflow_triggers.internals.assets import private_asset
 from airflow_lakeflow_triggers.internals.dag_runs import START_TASK, stops_asset
 from airflow_lakeflow_triggers.jobs.flow import Flow
 from airflow_lakeflow_triggers.jobs.model import Task
-from airflow_lakeflow_triggers.jobs.plan import Plan, Step
+from airflow_lakeflow_triggers.jobs.plan import JobTrigger, Plan, Step
 from airflow_lakeflow_triggers.jobs.runners.notifications import notify
 from airflow_lakeflow_triggers.jobs.runners.timing import LakeflowRetries
 from airflow_lakeflow_triggers.jobs.settings import EACH_TASK
 from airflow_lakeflow_triggers.jobs.task_types import ADF, DAG
+from airflow_lakeflow_triggers.jobs.tasks.condition import CONDITION_TASK, ConditionOperator
 from airflow_lakeflow_triggers.jobs.tasks.job import LakeflowJobOperator
 from airflow_lakeflow_triggers.jobs.tasks.lifecycle import (
     DurationOperator,
@@ -27,6 +28,7 @@ from airflow_lakeflow_triggers.jobs.tasks.preludes import InputsOperator, RunIfO
 from airflow_lakeflow_triggers.jobs.tasks.remote import RunLink
 from airflow_lakeflow_triggers.jobs.tasks.task import LakeflowTaskOperator
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Continuous
+from airflow_lakeflow_triggers.specs.conditions import Combinable
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.stored import asset_name
 
@@ -44,16 +46,26 @@ class JobDag(LakeflowDag):
 
 def build_dag(plan: Plan) -> LakeflowDag:
     """Return a job's DAG, complete and validated."""
-    dag = JobDag(plan.dag_id, [each.spec for each in plan.triggers], **_dag_arguments(plan))
+    dag = JobDag(plan.dag_id, list(map(_joined, plan.triggers)), **_dag_arguments(plan))
     roots = _add_tasks(dag, plan) if plan.steps else [_add_whole_job(dag, plan)]
     if plan.steps and (plan.job.notifies("on_success") or plan.job.notifies("on_failure")):
         _add_end(dag, plan)
     if plan.steps and duration_limits(plan):
         roots.append(DurationOperator(task_id="lakeflow.duration", plan=plan, dag=dag, retries=2))
-    if _skips_when_busy(plan) or (plan.steps and plan.job.notifies("on_start")):
-        _add_start(dag, plan).set_downstream(roots)
+    has_condition = any(each.condition and isinstance(each.spec, ClockTrigger) for each in plan.triggers)
+    if has_condition or _skips_when_busy(plan) or (plan.steps and plan.job.notifies("on_start")):
+        start = _add_start(dag, plan)
+        start.set_downstream(roots)
+        if has_condition:
+            start.set_upstream(ConditionOperator(task_id=CONDITION_TASK, plan=plan, dag=dag, retries=2))
     dag.validate()
     return dag
+
+
+def _joined(trigger: JobTrigger) -> Combinable:
+    """Join a data trigger to its condition, for which its changes wait. A time does not wait, and is skipped."""
+    is_clock = isinstance(trigger.spec, ClockTrigger)
+    return trigger.spec & trigger.condition if trigger.condition and not is_clock else trigger.spec
 
 
 def _add_start(dag: LakeflowDag, plan: Plan) -> BaseOperator:

@@ -12,6 +12,7 @@ from airflow_lakeflow_triggers.jobs.references import Names, substitute
 from airflow_lakeflow_triggers.jobs.settings import EACH_TASK, Settings
 from airflow_lakeflow_triggers.jobs.task_types import DAG
 from airflow_lakeflow_triggers.specs.base import suggest
+from airflow_lakeflow_triggers.specs.completions import JobCompletion
 
 _SECRET = re.compile(r"\{\{ *secrets/")
 
@@ -30,6 +31,24 @@ def check_pipeline_jobs(entries: list[ProjectEntry], settings: Settings, written
                 remedy = suggest(job, others) if others else "Add its file, or name a DAG with {dag: ID}."
                 message = f'the pipeline "{pipeline.name}" is the job "{job}", which is not loaded. {remedy}'
                 Report(entry.findings, entry.key).note("setting", written.at("pipelines", name), message)
+
+
+def check_awaited_jobs(entry: ProjectEntry, by_dag: Mapping[str, ProjectEntry]) -> None:
+    """Report each job that a ``job_completion`` looks for in the wrong place, where it would never complete."""
+    report = Report(entry.findings, entry.key)
+    for spec in (each.spec for each in entry.triggers if isinstance(each.spec, JobCompletion)):
+        exported = {
+            each.plan.deployed_id: each.key for each in by_dag.values() if each.plan and each.plan.steps
+        }
+        for dag_id in (each for each in spec.dag_ids if each not in by_dag):
+            message = f'it waits for "{dag_id}", which is not in this project. It never runs unless that DAG exists.'
+            report.note("warning", entry.place, message)
+        for job_id in (str(each) for each in spec.job_ids if str(each) in exported):
+            message = (
+                f'it waits for the job {job_id} in Databricks, but that is "{exported[job_id]}", which now runs '
+                "here. Give its id under ids in lakeflow.yml."
+            )
+            report.note("setting", entry.place, message, "ids", f"jobs.{exported[job_id]}", job_id)
 
 
 def check_passed_secrets(entry: ProjectEntry, by_dag: Mapping[str, ProjectEntry]) -> None:

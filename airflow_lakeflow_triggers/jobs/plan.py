@@ -10,6 +10,7 @@ from airflow_lakeflow_triggers.jobs.model import Job, Task
 from airflow_lakeflow_triggers.jobs.pipeline_definition import PipelineDefinition
 from airflow_lakeflow_triggers.jobs.settings import Settings
 from airflow_lakeflow_triggers.specs.base import TriggerSpec
+from airflow_lakeflow_triggers.specs.sql_condition import SqlCondition
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,13 @@ class JobTrigger:
 
     :param overrides: Job parameters for the runs that it starts.
     :param location: For files, the location as the job names it.
+    :param condition: What must hold as well.
     """
 
     spec: TriggerSpec
     overrides: Mapping[str, str] = field(default_factory=dict)
     location: str | None = None
+    condition: SqlCondition | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from airflow_lakeflow_triggers.jobs.adf.reader import read_factory
 from airflow_lakeflow_triggers.jobs.bundle.includes import ROOT_FILES, has_tasks, matching
 from airflow_lakeflow_triggers.jobs.bundle.reader import read_jobs
 from airflow_lakeflow_triggers.jobs.called_jobs import (
+    check_awaited_jobs,
     check_passed_secrets,
     check_pipeline_jobs,
     passed_secrets,
@@ -133,6 +134,8 @@ def _check_together(project: Project, written: Map | None, settings: Settings, r
     _refuse_cycles(by_dag, _jobs_run, "jobs run each other")
     for entry in project.entries:
         check_passed_secrets(entry, by_dag)
+        if written is not None:
+            check_awaited_jobs(entry, by_dag)
         for upstream in _upstream_windows(entry) if written is not None else ():
             if upstream not in by_dag:
                 message = (

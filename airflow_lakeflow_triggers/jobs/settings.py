@@ -15,6 +15,8 @@ from airflow_lakeflow_triggers.specs.locations import ConnId, PlainName
 LOCAL, WHOLE_JOB, EACH_TASK = "local", "databricks", "databricks-tasks"
 AZURE_ACCOUNT = "abfs://"
 
+_JOB_REFERENCE = re.compile(r"\$\{resources\.jobs\.([\w-]+)\.id\}")
+
 
 def _check_runner(runner: object) -> object:
     if (
@@ -69,7 +71,9 @@ class ConnectionIds(Section):
     storage: ConnId | None = None
     """Reaches locations and tables that name no connection of their own."""
     sql: ConnId | None = None
-    """Runs sql_task locally."""
+    """Runs sql_task locally, and the file of a sql_condition."""
+    workspaces: dict[Text, ConnId] = {}
+    """Other workspaces, by id, whose jobs a job_completion waits for."""
     smtp: ConnId = "smtp_default"
     """Sends mail."""
     mlflow: ConnId | None = None
@@ -211,6 +215,12 @@ class Settings(Section):
     def cutover_of(self, key: str) -> datetime | None:
         """Return when Airflow takes a job over: the job's own time, or else the project's."""
         return self.of_job(key).cutover or self.cutover
+
+    def key_of(self, job_id: str) -> str | None:
+        """Return the key of the job that an id stands for: a ``${...}`` reference to it, or its id under ``ids``."""
+        names = [name for name, each in self.ids.items() if each == job_id and name.startswith("jobs.")]
+        keys = _JOB_REFERENCE.findall(job_id) or [name.removeprefix("jobs.") for name in names]
+        return keys[0] if keys else None
 
     def dag_id(self, key: str) -> str:
         """Return the id of a job's DAG."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
 from inspect import Parameter, Signature, signature
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Unpack
 
 from airflow.sdk import Context, PokeReturnValue, XComArg
 from airflow.sdk.exceptions import AirflowFailException
@@ -18,12 +18,15 @@ from airflow_lakeflow_triggers.internals.templated import LocationsOperator, is_
 from airflow_lakeflow_triggers.sensors.arguments import DataSensorArguments
 from airflow_lakeflow_triggers.sensors.base import DeferrableSensor
 from airflow_lakeflow_triggers.specs.base import OneOrMoreLike
+from airflow_lakeflow_triggers.specs.completions import CompletionStatus, JobCompletion
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.specs.durations import DurationLike
 from airflow_lakeflow_triggers.specs.files import FileArrival, FileEvent
+from airflow_lakeflow_triggers.specs.functions import KeyEvent, Watch
 from airflow_lakeflow_triggers.specs.locations import LocationLike
 from airflow_lakeflow_triggers.specs.models import ModelUpdate
 from airflow_lakeflow_triggers.specs.sql import SqlChange
+from airflow_lakeflow_triggers.specs.sql_condition import SqlCondition, TriggerMode
 from airflow_lakeflow_triggers.specs.tables import Table, TableUpdate
 from airflow_lakeflow_triggers.stored import asset_name
 from airflow_lakeflow_triggers.triggers.sensing import ChangeWaitTrigger
@@ -83,8 +86,13 @@ class DataSensor(DeferrableSensor, LocationsOperator):
         if self._remembers and self.has_dag() and self.dag.task_dict.get(self.task_id) is self:
             self._asset = asset_name(self.dag_id, "sensor", self.task_id)
             self.add_inlets([private_asset(self._asset)])
+        self.add_inlets([private_asset(name) for name in self._shared_assets()])
         if not any(is_template(getattr(self, name)) for name in self.template_fields):
             self._build_spec()
+
+    def _shared_assets(self) -> Sequence[str]:
+        """Name the assets whose state its source reads, before any template is rendered."""
+        return ()
 
     def _refuse_unsafe_arguments(self, arguments: Mapping[str, Any]) -> None:
         if "://" in str(arguments.get("queue")):
@@ -254,3 +262,68 @@ class SqlChangeSensor(DataSensor):
             look_back: DurationLike = ...,
             **kwargs: Unpack[DataSensorArguments],
         ) -> None: ...
+
+
+class SqlConditionSensor(DataSensor):
+    """Waits until a query returns rows. It has the options of :class:`DataSensor` and ``SqlCondition``."""
+
+    spec_type = SqlCondition
+    template_fields = ("query", *DataSensor.template_fields)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            query: str | XComArg | None = ...,
+            trigger_mode: TriggerMode = ...,
+            query_id: str | None = ...,
+            workspace_file: str | None = ...,
+            warehouse_id: str | None = ...,
+            **kwargs: Unpack[DataSensorArguments],
+        ) -> None: ...
+
+
+class WatchSensor(DataSensor):
+    """Waits for what a function returns to change. It has the options of :class:`DataSensor` and ``Watch``."""
+
+    spec_type = Watch
+    template_fields = ("arguments", *DataSensor.template_fields)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            function: str | Callable[..., Any] = ...,
+            arguments: Mapping[str, Any] | XComArg = ...,
+            events: OneOrMoreLike[KeyEvent] = ...,
+            **kwargs: Unpack[DataSensorArguments],
+        ) -> None: ...
+
+
+class JobCompletionSensor(DataSensor):
+    """Waits for other DAGs and jobs to complete. It has the options of :class:`DataSensor` and ``JobCompletion``."""
+
+    spec_type = JobCompletion
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            dag_ids: OneOrMoreLike[str] = ...,
+            status: CompletionStatus = ...,
+            job_ids: OneOrMoreLike[int] = ...,
+            job_conn_ids: dict[int, str] = ...,
+            **kwargs: Unpack[DataSensorArguments],
+        ) -> None: ...
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> NoReturn:
+        """Refuse to be mapped: a DAG's runs are recorded only for those who name it when they are parsed."""
+        raise DefinitionError("JobCompletionSensor cannot be mapped. List the DAGs in dag_ids.")
+
+    def _shared_assets(self) -> Sequence[str]:
+        dag_ids = self.options.get("dag_ids")
+        return JobCompletion(dag_ids).reads_assets if dag_ids else ()

@@ -8,9 +8,12 @@ The commit files do: an ``add`` or ``remove`` action with ``dataChange`` set.
 import json
 import re
 from bisect import bisect_right
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from io import BytesIO
+from itertools import takewhile
 from zlib import crc32
 
 from airflow_lakeflow_triggers.errors import SourceError
@@ -22,10 +25,13 @@ from airflow_lakeflow_triggers.sources.stores.base import (
     Stamp,
     Store,
     modified_at,
+    size_of,
 )
 
 COMMITS_PER_POLL = 500
 
+_MOST_READERS = 32
+_MOST_BYTES_AT_ONCE = 128 << 20
 _COMMIT_FILE = re.compile(r"(\d{20})\.json")
 _STAGED = "_staged_commits"
 _CATALOG_MANAGED = re.compile(rb'"writerFeatures"\s*:\s*\[[^]]*"catalog(?:Managed|Owned-preview)"')
@@ -106,22 +112,30 @@ class DeltaSource:
         return self._read_after(baseline.version, found, baseline.position)
 
     def _read_after(self, last: int, found: dict[int, Stamp], passed: Position = None) -> Poll:
+        versions = list(takewhile(found.__contains__, range(last + 1, last + COMMITS_PER_POLL + 1)))
         changes: list[Change] = []
-        version = last + 1
-        while version in found and version <= last + COMMITS_PER_POLL:
-            commit = self._read(version, found)
+        for commit in self._read_all(versions, found):
             passed = None if commit.changes_data else commit.position
             if commit.changes_data:
                 changes.append(
-                    commit_change(self._table, commit.position, version, commit.operation, commit.at)
+                    commit_change(self._table, commit.position, commit.version, commit.operation, commit.at)
                 )
-            version += 1
+        version = last + 1 + len(versions)
         # A listing made during a commit can show a hole once. One that is still there is damage.
         if version == last + 1 and max(found) > version:
             raise SourceError(
                 f"commit {version} is missing from the log, which goes on to {max(found)}. Restore it."
             )
         return Poll(changes, {self._table: passed} if passed else {}, more=version in found)
+
+    def _read_all(self, versions: list[int], found: dict[int, Stamp]) -> list[_Commit]:
+        """Read commits, side by side where the store can."""
+        largest = max((size_of(found[each]) for each in versions), default=0)
+        readers = min(_MOST_READERS, len(versions), _MOST_BYTES_AT_ONCE // (largest + 1))
+        if readers < 2 or not self._log.reads_in_parallel:
+            return [self._read(each, found) for each in versions]
+        with ThreadPoolExecutor(readers, "lakeflow-delta") as pool:
+            return list(pool.map(partial(self._read, found=found), versions))
 
     def _from(self, version: int) -> dict[int, Stamp]:
         """Find this commit and those after it: one request to an object store."""

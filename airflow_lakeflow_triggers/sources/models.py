@@ -143,12 +143,11 @@ def _registry(connections: Connections, conn_id: str) -> Get:
         get = connections.databricks(conn_id)
         return lambda endpoint, query: get(f"2.0/mlflow/unity-catalog/{endpoint}", query)
     url, session = connections.http(conn_id)
-    seconds = float(connection.extra_dejson.get("timeout") or _REQUEST_SECONDS)
 
     def call(endpoint: str, query: dict[str, Any]) -> dict[str, Any] | None:
         with failing_to("read its model registry", connection):
             address = f"{url.rstrip('/')}/api/2.0/mlflow/{endpoint}"
-            reply = session.get(address, params=query, timeout=seconds)
+            reply = session.get(address, params=query, timeout=_REQUEST_SECONDS)
             if reply.status_code == 404 and _error_code(reply) == "RESOURCE_DOES_NOT_EXIST":
                 return None
             reply.raise_for_status()

@@ -35,7 +35,7 @@ SpecT = TypeVar("SpecT", bound=DataTrigger, covariant=True)
 
 
 class Rows(Protocol):
-    """Runs a query, and returns at most ``limit`` of its rows by lower-case column name."""
+    """Runs a query, and returns at most ``limit`` of its rows by lower-case column name. With 0, any statement."""
 
     def __call__(
         self, query: str, values: Sequence[Any] = (), limit: int = MOST_ROWS
@@ -78,6 +78,12 @@ class Connections(Protocol):
 
     def databricks(self, conn_id: str) -> Get:
         """Open a Databricks workspace's REST API."""
+
+    def import_name(self, path: str) -> Any:
+        """Import something of the user's, named like ``module:name``."""
+
+    def asset_state(self, asset: str) -> StateStore:
+        """Open the state of one of the spec's ``reads_assets``."""
 
     def aws_identity(self, conn_id: str) -> dict[str, Any]:
         """Return an AWS connection's identity, as properties for pyiceberg."""

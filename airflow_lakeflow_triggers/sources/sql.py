@@ -1,7 +1,9 @@
 """A watermark column, or a query that returns one value."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import SourceError
@@ -13,13 +15,26 @@ from airflow_lakeflow_triggers.specs.sql import SqlChange
 
 _KEY = "value"
 
+Ask = Callable[[int], list[dict[str, Any]]]
+"""Runs one query, and returns at most that many of its rows."""
+
 
 def open_source(opening: Opening[SqlChange]) -> Source:
     """Open a database."""
     database = opening.connections.database(opening.spec.conn_id)
     if opening.spec.query:
-        return ValueSource(database, opening.spec.query)
+        return ValueSource(partial(ask, database, [opening.spec.query]), database.pause)
     return WatermarkSource(database, opening)
+
+
+def ask(database: Database, statements: Sequence[str], limit: int) -> list[dict[str, Any]]:
+    """Run some statements in a new session, and return the rows of the last."""
+    *preparations, query = statements
+    with database.session() as rows:
+        for statement in preparations:
+            rows(statement, limit=0)
+        # Some drivers refuse the semicolon that ends a file.
+        return rows(query.strip().removesuffix(";"), limit=limit)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,23 +48,28 @@ class ValueChange(Change):
 
 
 class ValueSource:
-    """Reports ``{previous, value}`` when a query's one value changes."""
+    """
+    Reports ``{previous, value}`` when a query's one value changes.
 
-    def __init__(self, database: Database, query: str) -> None:
-        self._database = database
-        self._query = query
+    :param is_strict: Whether, as in Lakeflow, there must be a row, and the first value is never a change.
+    """
+
+    def __init__(self, ask: Ask, pause: timedelta | None, *, is_strict: bool = False) -> None:
+        self._ask = ask
+        self._pause = pause
+        self._is_strict = is_strict
 
     def poll(self, cursor: Cursor, since: datetime) -> Poll:
-        with self._database.session() as rows:
-            found = rows(self._query, limit=2)
-        if len(found) > 1 or (found and len(found[0]) != 1):
+        found = self._ask(2)
+        cells = [value for row in found for value in row.values()]
+        if len(cells) > 1 or (self._is_strict and not cells):
             raise SourceError("the query must return one value. Aggregate it, as in SELECT COUNT(*).")
-        value = next(iter(found[0].values())) if found else None
-        last, pause = cursor.get(_KEY), self._database.pause
+        value = cells[0] if cells else None
+        last, pause = cursor.get(_KEY), self._pause
         if last and is_same(last["value"], value):
             return Poll(pause=pause)
         position = {"version": 2, "value": to_plain(value)}
-        if last is None and (value is None or since != BEGINNING):
+        if last is None and (self._is_strict or value is None or since != BEGINNING):
             return Poll(passed={_KEY: position}, pause=pause)
         details = {"previous": last and last["value"], "value": position["value"]}
         return Poll([ValueChange(_KEY, position, details)], pause=pause)

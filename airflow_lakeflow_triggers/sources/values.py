@@ -9,7 +9,7 @@ from airflow_lakeflow_triggers.errors import SourceError
 _LONGEST_VALUE = 10_000
 
 
-def to_plain(value: Any) -> Any:
+def to_plain(value: Any, longest: int | None = _LONGEST_VALUE) -> Any:
     """Return a value as runs and cursors hold it: a whole number, a truth value, ``None``, or else text."""
     if value is None or isinstance(value, bool | int):
         return value
@@ -18,10 +18,8 @@ def to_plain(value: Any) -> Any:
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC)
     text = value.isoformat() if hasattr(value, "isoformat") else str(value)
-    if len(text) > _LONGEST_VALUE:
-        raise SourceError(
-            f"a value is longer than {_LONGEST_VALUE:,} characters, the limit. Select its hash."
-        )
+    if longest and len(text) > longest:
+        raise SourceError(f"a value is longer than {longest:,} characters, the limit. Select its hash.")
     return text.replace("\0", r"\x00")
 
 

@@ -97,6 +97,11 @@ class DataTrigger(TriggerSpec):
         """What this watches."""
         return [WatchedPlace(self.conn_id, self.identity, self.identity)]
 
+    @property
+    def reads_assets(self) -> Sequence[str]:
+        """Name the assets whose state its source reads. Its DAG must refer to them, or they have none."""
+        return ()
+
     def lacks(self, changes: Sequence[Mapping[str, Any]]) -> str | None:
         """Say what some held changes wait for, or return ``None`` if they are enough for a run."""
         return None

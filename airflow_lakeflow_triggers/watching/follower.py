@@ -27,7 +27,7 @@ HUNG_AFTER = timedelta(seconds=40)
 
 # One more try is allowed beside a look that hangs, and no more: a dead mount must not gather threads.
 _MOST_STUCK = 2
-_READ_AHEAD = 10_000
+_READ_AHEAD = 1000
 
 Launch = Callable[[Callable[[], Any]], "Future[Any]"]
 """Starts a call."""

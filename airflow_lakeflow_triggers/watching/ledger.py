@@ -31,6 +31,7 @@ class Summary(Format2):
 
     :param condition: The DAG's condition, when the scheduler last looked.
     :param pending: How many changes each part of it has waiting. A part that has an entry is satisfied.
+    :param last_runs: For each part of it, the ``run_after`` of the last run that had one of its entries.
     :param alarms: For each cause, the ``since`` of the last alarm.
     :param watched: For each asset that has had a batch, when the DAG came to refer to it.
     """
@@ -38,6 +39,7 @@ class Summary(Format2):
     condition: Condition = Condition()
     pending: dict[str, int] = {}
     last_run_after: datetime | None = None
+    last_runs: dict[str, datetime] = {}
     alarms: dict[str, datetime] = {}
     watched: dict[str, datetime] = {}
 
@@ -170,7 +172,8 @@ class Ledger:
                 self._start(RunRecord(entries=some))
         for key in stored.keys() - left:
             self._store.delete(key)
-        self._update(condition=condition)
+        last_runs = {key: at for key, at in self.summary.last_runs.items() if key in condition.parts}
+        self._update(condition=condition, last_runs=last_runs)
         changed = {key: entries[key] for key in left if entries[key] != stored.get(key)}
         self._keep_pending(changed, _tally((entries[key] for key in left), {}))
 
@@ -185,7 +188,8 @@ class Ledger:
     def _start(self, record: RunRecord) -> None:
         last = self.summary.last_run_after
         run_after = max(self._now, last + timedelta.resolution) if last else self._now
-        self._update(last_run_after=run_after)
+        taken = {key: run_after for entry in record.entries for key in entry.triggers}
+        self._update(last_run_after=run_after, last_runs=self.summary.last_runs | taken)
         self._store.set(run_key(run_after), record.to_json())
         event_ids = dict.fromkeys(entry.event_id for entry in record.entries)
         self._runs.append(

@@ -73,6 +73,8 @@ class FakeWarehouse:
             return pyarrow.table(
                 {"json_metadata": [json.dumps(view if self.refreshed_at else {"type": "MANAGED"})]}
             )
+        if statement.startswith("USE "):
+            return pyarrow.table({"Result": []})
         cursor = self.database.execute(statement, values)
         rows, names = cursor.fetchall(), [column[0] for column in cursor.description or [["result"]]]
         return pyarrow.table({name: [row[at] for row in rows] for at, name in enumerate(names)})

@@ -9,7 +9,7 @@ from airflow_lakeflow_triggers import FileArrival
 from airflow_lakeflow_triggers.dags.conditions import alternatives_of, condition_of, watchable
 from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.sources.stores.base import Store, make_stamp, nanoseconds
-from airflow_lakeflow_triggers.stored import twin_assets
+from airflow_lakeflow_triggers.stored import ledger_asset, twin_assets
 from airflow_lakeflow_triggers.watching.chain import commit
 from airflow_lakeflow_triggers.watching.first_look import FIRST_SEEN_KEY, FirstSeen
 from airflow_lakeflow_triggers.watching.ledger import Ledger, RunRecord
@@ -58,6 +58,10 @@ class World:
             MemoryStore, {name: MemoryStore(each) for name, each in (state or {}).items()}
         )
         self.ledger = MemoryStore()
+        shared = defaultdict(MemoryStore)
+        self.connections.asset_state = lambda name: (
+            self.ledger if name == ledger_asset("orders") else shared[name]
+        )
         self.epoch, self.seconds = epoch or datetime.now(UTC), 0.0
         self.runs, self.alarms, self.started_at = [], [], []
         self.paused = False
@@ -76,7 +80,9 @@ class World:
     def define(self, spec):
         """Parse the DAG, as it now is. Airflow deletes the state of the assets that it no longer has."""
         self.spec = spec
-        alternatives = [watchable(each) if len(each) > 1 else each for each in alternatives_of(spec)]
+        alternatives = [
+            watchable("orders", each) if len(each) > 1 else each for each in alternatives_of(spec)
+        ]
         self.condition = condition_of("orders", alternatives)
         self.assets = watcher_assets(
             "orders", {id(part): part for each in alternatives for part in each}.values()

@@ -2,6 +2,7 @@
 
 from airflow_lakeflow_triggers.jobs.bundle.batches import fitted
 from airflow_lakeflow_triggers.jobs.bundle.checks import check_graph, check_notifications, check_references
+from airflow_lakeflow_triggers.jobs.bundle.conditions import is_settled_here
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
 from airflow_lakeflow_triggers.jobs.bundle.steps import plan_steps
 from airflow_lakeflow_triggers.jobs.bundle.triggers import read_triggers
@@ -35,7 +36,7 @@ def plan_job(draft: Draft) -> None:
         needed.update(_STARTS_RUNS)
     if whole and not deployed_id:
         needed.add("name")
-    blocking = [gap for gap in draft.gaps if gap.keys[0] in needed]
+    blocking = [gap for gap in draft.gaps if gap.keys[0] in needed and not is_settled_here(gap)]
     for gap in blocking:
         report.add(gap.error.finding)
         report.blocked = True

@@ -1,7 +1,6 @@
 """Which runner each task gets, whether that runner can run it, and where its code is."""
 
 import os
-import re
 
 from airflow_lakeflow_triggers.jobs.bundle.checkout import find_checkout
 from airflow_lakeflow_triggers.jobs.bundle.checks import References
@@ -16,7 +15,6 @@ from airflow_lakeflow_triggers.jobs.reading.tree import Keys
 from airflow_lakeflow_triggers.jobs.settings import EACH_TASK, LOCAL, Runner
 from airflow_lakeflow_triggers.jobs.task_types import BY_AIRFLOW, CODE_FIELDS, DAG, LOCAL_TYPES, find_code
 
-_JOB_REFERENCE = re.compile(r"\$\{resources\.jobs\.([\w-]+)\.id\}")
 _UNUSED_LOCALLY = {
     "description",
     "webhook_notifications",
@@ -114,15 +112,13 @@ def _called_dag(work: Task, runner: Runner, at: Keys, draft: Draft) -> str | Non
     if call is None:
         return None
     place = draft.node.at(*at, "run_job_task", "job_id")
-    by_id = [name for name, each in settings.ids.items() if each == call.job_id and name.startswith("jobs.")]
-    keys = _JOB_REFERENCE.findall(call.job_id) or [name.removeprefix("jobs.") for name in by_id]
-    if keys:
+    if key := settings.key_of(call.job_id):
         legacy = [name for name in call.model_extra or () if name in call.passed]
         if legacy:
             raise FindingError(
                 place, f"{legacy[0]} cannot be passed to a DAG. Use job_parameters.", "setting"
             )
-        return settings.dag_id(keys[0])
+        return settings.dag_id(key)
     if runner == LOCAL or "${" in call.job_id:
         message = f'which job has the id {call.job_id} is not known. Give it under ids in lakeflow.yml, as "jobs.KEY".'
         raise FindingError(place, message, "setting", ("ids", f"jobs.KEY_OF_{call.job_id}", call.job_id))

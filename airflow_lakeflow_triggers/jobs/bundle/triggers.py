@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.bundle.batches import lists_changes
+from airflow_lakeflow_triggers.jobs.bundle.conditions import query_options, upstream_options
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
 from airflow_lakeflow_triggers.jobs.findings import FindingError
 from airflow_lakeflow_triggers.jobs.model import as_text
@@ -16,10 +17,12 @@ from airflow_lakeflow_triggers.jobs.reading.tree import Map
 from airflow_lakeflow_triggers.jobs.reading.triggers import from_cutover, report_doubts
 from airflow_lakeflow_triggers.specs.base import TriggerSpec, suggest
 from airflow_lakeflow_triggers.specs.clock import Continuous, Cron, Periodic, Recurrence
+from airflow_lakeflow_triggers.specs.completions import JobCompletion
 from airflow_lakeflow_triggers.specs.files import FileArrival
 from airflow_lakeflow_triggers.specs.mixes import check_mix
 from airflow_lakeflow_triggers.specs.models import ModelUpdate
 from airflow_lakeflow_triggers.specs.sql import SqlChange
+from airflow_lakeflow_triggers.specs.sql_condition import SqlCondition
 from airflow_lakeflow_triggers.specs.tables import TableUpdate
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 
@@ -33,13 +36,11 @@ _NAMES = {
     "quiet_period": "wait_after_last_change_seconds",
     "tables": "table_names",
     "model": "securable_name",
+    "status": "if_status",
+    "query_id": "sql_query_id",
 }
 _FIELDS = {written: field for field, written in _NAMES.items()}
 _BESIDE = ("pause_status", "overrides", "sql_condition")
-_UNSUPPORTED = {
-    "job_completion": "job_completion is not supported yet. Give the other job a run_job_task for this one",
-    "sql_condition": "sql_condition is not supported yet. Use a sql_change trigger, or a first task that checks",
-}
 
 
 def read_triggers(draft: Draft) -> tuple[list[JobTrigger], bool]:
@@ -49,13 +50,6 @@ def read_triggers(draft: Draft) -> tuple[list[JobTrigger], bool]:
         status = str(holder.get("pause_status", body.get("pause_status", ""))).upper()
         if status not in ("", "PAUSED", "UNPAUSED"):
             raise FindingError(holder.at("pause_status"), "pause_status must be PAUSED or UNPAUSED.")
-        for unsupported, message in _UNSUPPORTED.items():
-            if unsupported in holder or unsupported in body:
-                place = (holder if unsupported in holder else body).at(unsupported)
-                needs = ("jobs", draft.entry.key, "manual", "true")
-                raise FindingError(
-                    place, f"{message}, or set manual for the job in lakeflow.yml.", "setting", needs
-                )
         draft.report.unknown_keys(holder.section("overrides"), ["job_parameters"])
         overrides = holder.section("overrides").section("job_parameters")
         location = str(body.get("url")) if kind == "file_arrival" else None
@@ -65,6 +59,7 @@ def read_triggers(draft: Draft) -> tuple[list[JobTrigger], bool]:
             from_cutover(spec, draft.settings.cutover_of(draft.entry.key)),
             {name: str(as_text(value)) for name, value in overrides.items()},
             location,
+            None if kind == "sql_condition" else _condition_beside(spec, body, holder, draft),
         )
         found.append((trigger, status == "PAUSED" or (not status and draft.pause_by_default)))
     live = [trigger for trigger, paused in found if not paused]
@@ -89,7 +84,9 @@ def _written(draft: Draft) -> Iterator[tuple[str, Map, Map]]:
             yield kind, node.section(kind), node.section(kind)
     holders = [node.section("trigger")] if node.get("trigger") else node.sections("triggers")
     for holder in holders:
-        kinds = [key for key in holder if key in _READERS or key == "job_completion"]
+        kinds = [key for key in holder if key in _READERS and key != "sql_condition"]
+        if not kinds and "sql_condition" in holder and holder.keys() <= set(_BESIDE):
+            kinds = ["sql_condition"]
         if len(kinds) > 1:
             raise FindingError(
                 holder.at(kinds[1]),
@@ -205,6 +202,28 @@ def _sql_change(body: Map, draft: Draft) -> TriggerSpec:
     )
 
 
+def _job_completion(body: Map, draft: Draft) -> TriggerSpec:
+    written = _options(JobCompletion, body, draft, "jobs")
+    return _build(JobCompletion, {**upstream_options(body, draft), **written}, body)
+
+
+def _sql_condition(body: Map, draft: Draft) -> SqlCondition:
+    written = _options(SqlCondition, body, draft, "file")
+    # Whether these two are used depends on the connection.
+    own = {name: value for name, value in written.items() if name not in ("query_id", "warehouse_id")}
+    return _build(SqlCondition, {**query_options(body, draft), **own}, body)
+
+
+def _condition_beside(spec: TriggerSpec, body: Map, holder: Map, draft: Draft) -> SqlCondition | None:
+    owner = holder if "sql_condition" in holder else body
+    if "sql_condition" not in owner:
+        return None
+    if isinstance(spec, Continuous | TumblingWindow):
+        message = "sql_condition cannot hold back a continuous job or a window. Check it in a first task."
+        raise FindingError(owner.at("sql_condition"), message)
+    return _sql_condition(owner.section("sql_condition"), draft)
+
+
 def _tumbling_window(body: Map, draft: Draft) -> TriggerSpec:
     options = _options(TumblingWindow, body, draft)
     # Databricks has run none of these windows, so the project's cutover is not about them.
@@ -225,6 +244,8 @@ _READERS: dict[str, Callable[[Map, Draft], TriggerSpec]] = {
     "file_arrival": _file_arrival,
     "table_update": _table_update,
     "model": _model,
+    "job_completion": _job_completion,
     "sql_change": _sql_change,
+    "sql_condition": _sql_condition,
     "tumbling_window": _tumbling_window,
 }

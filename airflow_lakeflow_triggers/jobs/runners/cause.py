@@ -16,10 +16,12 @@ from airflow_lakeflow_triggers.jobs.settings import EACH_TASK
 from airflow_lakeflow_triggers.operators.changes import firing
 from airflow_lakeflow_triggers.sources.base import Details
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Continuous
+from airflow_lakeflow_triggers.specs.completions import JobCompletion, upstream_of
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.specs.files import FileArrival
 from airflow_lakeflow_triggers.specs.models import ModelUpdate
 from airflow_lakeflow_triggers.specs.sql import SqlChange
+from airflow_lakeflow_triggers.specs.sql_condition import SqlCondition
 from airflow_lakeflow_triggers.specs.tables import TableUpdate
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.watching.names import watcher_assets
@@ -30,6 +32,8 @@ _TYPES = {
     SqlChange: "table",
     ModelUpdate: "model",
     Continuous: "continuous",
+    JobCompletion: "job_completion",
+    SqlCondition: "table",
 }
 
 
@@ -60,16 +64,21 @@ class Cause:
             return next((each for each in triggers if specs and each.spec is specs[0]), None)
         if self.changes:
             return self._trigger_of(self.changes[0])
+        return next(iter(self.due), None)
+
+    @cached_property
+    def due(self) -> list[JobTrigger]:
+        """The triggers whose time the run stands for, if the clock started it."""
         if self._run.run_type not in ("scheduled", "backfill"):
-            return None
+            return []
         just_before = self.logical_time - timedelta.resolution
-        timed = [each for each in triggers if not isinstance(each.spec, DataTrigger)]
+        timed = [each for each in self._plan.triggers if not isinstance(each.spec, DataTrigger)]
         due = [
             each
             for each in timed
             if isinstance(each.spec, ClockTrigger) and each.spec.next_after(just_before) == self.logical_time
         ]
-        return next(iter(due or timed), None)
+        return due or timed[:1]
 
     def _trigger_of(self, change: Details) -> JobTrigger | None:
         """Return the trigger that a chosen change stands in for: one that watches its place, or else the first."""
@@ -119,9 +128,18 @@ class Cause:
                 return self._commit(rest)
             case ["model", _]:
                 return [change for change in self.changes if "full_name" in change]
+            case ["job_completion", _]:
+                return self._completed_jobs()
             case ["changes"]:
                 return list(self.changes)
         return []
+
+    def _completed_jobs(self) -> list[dict[str, Any]]:
+        """Return the latest completion of each upstream job, in the fields of Databricks' ``CompletedJob``."""
+        latest = {upstream_of(change): change for change in self.changes}
+        spec = self.trigger and self.trigger.spec
+        upstreams = spec.upstreams if isinstance(spec, JobCompletion) else ()
+        return [_completed_job(latest[each]) for each in upstreams if each in latest]
 
     def _location(self) -> str:
         watching = next(
@@ -153,3 +171,14 @@ class Cause:
         # A commit that was chosen by hand may have no time.
         at = datetime.fromisoformat(last["committed_at"]) if "committed_at" in last else self.logical_time
         return TIME_PARTS[names[1]](at)
+
+
+def _completed_job(change: dict[str, Any]) -> dict[str, Any]:
+    # One that was chosen by hand may give only its job.
+    code = "SUCCESS" if change.get("state", "success") == "success" else "RUN_EXECUTION_ERROR"
+    return {
+        "job_id": str(upstream_of(change)),
+        "run_id": str(change.get("run_id", "")),
+        "termination_code": change.get("termination_code", code),
+        "completion_time": change.get("completed_at", "").replace("+00:00", "Z"),
+    }

@@ -76,6 +76,9 @@ class Store(Protocol):
     atomic: bool
     """Whether a file appears only once it is whole, as in an object store."""
 
+    reads_in_parallel: bool = False
+    """Whether several threads may call ``read`` at once, and gain by it."""
+
     def walk(self, skip: Callable[[str], object]) -> Listing:
         """
         List every file, or raise: a listing is never partial. Folders whose name ``skip`` picks may be left out.

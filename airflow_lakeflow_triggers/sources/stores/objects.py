@@ -73,6 +73,7 @@ class ObjectStore(Store):
     """The objects under one prefix."""
 
     atomic = True
+    reads_in_parallel = True
 
     def __init__(self, bucket: Bucket, prefix: str) -> None:
         self._bucket = bucket

@@ -170,11 +170,6 @@ def test_empty_continuous_block_counts(read):
             ["trigger:", "  file_arival: {}"],
             'invalid job.yml:6 "file_arival" is not a kind of trigger. Did you mean "file_arrival"?',
         ),
-        (["trigger:", "  job_completion: {}"], "setting job.yml:6 job_completion is not supported"),
-        (
-            ["trigger:", "  periodic: {interval: 1, unit: DAYS}", "  sql_condition: {}"],
-            "setting job.yml:7 sql_condition is not",
-        ),
         (["timeout_seconds: soon"], "invalid job.yml:5 timeout_seconds: this must be a valid integer"),
         (["timeout_seconds: ${var.t}"], "setting job.yml:5 ${var.t} has no value"),
         (
