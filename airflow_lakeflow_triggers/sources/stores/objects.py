@@ -102,9 +102,9 @@ class ObjectStore(Store):
         cut = len(self._prefix)
         try:
             for page in pages:
-                for key, size, microseconds, etag in zip(*page, strict=True):
+                for key, stamp in zip(page.keys, page.stamps, strict=True):
                     if len(key) > cut:
-                        yield key[cut:], make_stamp(size, microseconds // 10**6 * 10**9, etag or "")
+                        yield key[cut:], stamp
         except Exception as error:
             # obstore gives this no type of its own in a listing.
             if type(error).__name__ == "InvalidPathError" or "Could not parse path" in str(error):

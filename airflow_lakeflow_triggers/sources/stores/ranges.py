@@ -12,6 +12,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import compress
 from typing import Any, NamedTuple
 
+from airflow_lakeflow_triggers.sources.stores.base import Stamp, make_stamp
+
 PAGE_KEYS = 1000
 RANGE_KEYS = 3800
 """A little under four pages, so that a range which has grown somewhat takes no more requests."""
@@ -26,8 +28,7 @@ class Page(NamedTuple):
 
     keys: list[str]
     sizes: list[int]
-    microseconds: list[int]
-    etags: list[str | None]
+    stamps: list[Stamp]
 
 
 def pages_after(native: Any, prefix: str, start_after: str | None) -> Iterator[Page]:
@@ -35,8 +36,13 @@ def pages_after(native: Any, prefix: str, start_after: str | None) -> Iterator[P
     from arro3.core import DataType
 
     for batch in native.list(prefix or None, offset=start_after, chunk_size=PAGE_KEYS, return_arrow=True):
-        times = batch["last_modified"].cast(DataType.int64())
-        yield Page(*(column.to_pylist() for column in (batch["path"], batch["size"], times, batch["e_tag"])))
+        keys, sizes, etags = (batch[name].to_pylist() for name in ("path", "size", "e_tag"))
+        microseconds = batch["last_modified"].cast(DataType.int64()).to_pylist()
+        stamps = [
+            make_stamp(size, moment // 10**6 * 10**9, etag or "")
+            for size, moment, etag in zip(sizes, microseconds, etags, strict=True)
+        ]
+        yield Page(keys, sizes, stamps)
 
 
 class RangeLister:
@@ -81,10 +87,17 @@ class RangeLister:
     def _range(self, after: str | None, last: str | None) -> list[Page]:
         pages = []
         for page in pages_after(self._native, self._prefix, after):
-            is_inside = [
-                (after is None or key > after) and (last is None or key <= last) for key in page.keys
-            ]
-            pages.append(Page._make(list(compress(column, is_inside)) for column in page))
+            pages.append(_within(page, after, last))
             if last is not None and page.keys and page.keys[-1] >= last:
                 break
         return pages
+
+
+def _within(page: Page, after: str | None, last: str | None) -> Page:
+    def is_inside(key: str) -> bool:
+        return (after is None or key > after) and (last is None or key <= last)
+
+    if not page.keys or (is_inside(min(page.keys)) and is_inside(max(page.keys))):
+        return page
+    chosen = list(map(is_inside, page.keys))
+    return Page._make(list(compress(column, chosen)) for column in page)
