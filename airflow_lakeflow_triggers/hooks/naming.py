@@ -1,10 +1,12 @@
 """Errors that name the connection at fault."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 from airflow.sdk import Connection
 
-from airflow_lakeflow_triggers.errors import SourceError
+from airflow_lakeflow_triggers.errors import LakeflowError, SourceError
+from airflow_lakeflow_triggers.sources.stores.base import cause_of
 
 # Any other type, such as "generic", may hold anything.
 _TYPES_OF_ONE_SERVICE = {
@@ -22,6 +24,27 @@ def name_login(conn_id: str | None) -> str:
 def connection_error(conn_id: str | None, problem: str) -> SourceError:
     """Return an error whose sentence begins with the connection."""
     return SourceError(f"{name_login(conn_id)} {problem}")
+
+
+@contextmanager
+def blaming(
+    conn_id: str | None,
+    problem: str = "cannot be used",
+    remedy: str = "Check that it exists, and each of its fields.",
+) -> Iterator[None]:
+    """Turn the error of a provider or a library into one that names the connection."""
+    try:
+        yield
+    except LakeflowError:
+        raise
+    except Exception as error:
+        raise connection_error(conn_id, f"{problem} ({cause_of(error)}). {remedy}") from error
+
+
+def blaming_for_queue(conn_id: str | None) -> AbstractContextManager[None]:
+    """Do the same around a request to a queue."""
+    remedy = "Check the queue's URL, and the right to receive and delete its messages."
+    return blaming(conn_id, "cannot use the queue", remedy)
 
 
 def check_type(connection: Connection, expected: Sequence[str]) -> None:

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 
 from airflow.sdk import Connection
 
-from airflow_lakeflow_triggers.errors import LakeflowError, SourceError
+from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.hooks.clouds.amazon import S3Bucket, SqsQueue
 from airflow_lakeflow_triggers.hooks.clouds.azure import AzureContainer, AzureQueue
 from airflow_lakeflow_triggers.hooks.clouds.google import GcsBucket
 from airflow_lakeflow_triggers.hooks.file_systems import open_file_system
-from airflow_lakeflow_triggers.hooks.naming import check_type, connection_error
+from airflow_lakeflow_triggers.hooks.naming import blaming, check_type
 from airflow_lakeflow_triggers.hooks.servers.folders import SERVER_KINDS, open_server
 from airflow_lakeflow_triggers.sources.events import Queue
-from airflow_lakeflow_triggers.sources.stores.base import Store, cause_of
+from airflow_lakeflow_triggers.sources.stores.base import Store
 from airflow_lakeflow_triggers.sources.stores.local import LocalStore
 
 Cloud = S3Bucket | AzureContainer | GcsBucket
@@ -36,7 +36,7 @@ def open_store(url: str, conn_id: str | None) -> Store:
     scheme, separator, rest = url.partition("://")
     if not separator:
         return LocalStore(url)
-    with _naming(conn_id):
+    with blaming(conn_id):
         if bucket := _bucket(url, conn_id):
             return bucket.store(rest.partition("/")[2])
         if scheme in SERVER_KINDS:
@@ -49,13 +49,13 @@ def open_queue(folder_url: str, queue_url: str, conn_id: str | None) -> Queue:
     kind = _CLOUDS.get(folder_url.partition("://")[0])
     if kind not in (S3Bucket, AzureContainer):
         raise SourceError("a queue works with S3 and Azure Storage only. Remove it.")
-    with _naming(conn_id):
+    with blaming(conn_id):
         return SqsQueue(queue_url, conn_id) if kind is S3Bucket else AzureQueue(queue_url, conn_id)
 
 
 def delta_location(url: str, conn_id: str | None) -> tuple[str, dict[str, str]]:
     """Return a table's URL and storage options, as deltalake takes them."""
-    with _naming(conn_id):
+    with blaming(conn_id):
         if (bucket := _bucket(url, conn_id)) is None:
             return url, {}
         options = bucket.delta_options()
@@ -81,16 +81,3 @@ def _bucket(url: str, conn_id: str | None) -> Cloud | None:
         if kind:
             check_type(connection, kind.conn_types)
     return kind(url, conn_id) if kind else None
-
-
-@contextmanager
-def _naming(conn_id: str | None) -> Iterator[None]:
-    """Say which connection a provider or a library could not use."""
-    try:
-        yield
-    except LakeflowError:
-        raise
-    except Exception as error:
-        raise connection_error(
-            conn_id, f"cannot be used ({cause_of(error)}). Check that it exists, and each of its fields."
-        ) from error

@@ -13,8 +13,6 @@ from tests import servers
 from tests.file_servers import PASSWORD, USER
 from tests.support import append_rows, write
 
-NO_SETTLING = {"settle": 0} if "settle" in FileArrival.model_fields else {}
-
 
 class Place:
     """``change()`` returns a mark that ``mark()`` finds in the change it causes. ``noise()`` must fire nothing."""
@@ -82,7 +80,7 @@ class OnFileServer(Local):
         return {**place, "login": self.user, "password": PASSWORD, "extra": self.extra() | extra}
 
     def spec(self, **options):
-        return super().spec(**NO_SETTLING | options)
+        return super().spec(settle=0, **options)
 
     def restart_server(self):
         self.server.restart()

@@ -115,6 +115,16 @@ def test_sas_token(place, connect):
     assert [list(dict(store.walk(bool))) for _ in range(2)] == [["a"], ["a"]]
 
 
+def test_wrong_sas_token_is_not_repeated(place, connect):
+    token = "sv=2024-11-04&sr=c&sp=rl&se=2099-01-01&sig=d3JvbmctaHVudGVyMg%3D%3D"
+    connect({"conn_type": "wasb", "host": f"{place.endpoint}/shoplake", "extra": {"sas_token": token}})
+    for spec in (place.spec(), places.Files.spec(place)):
+        world = World(spec)
+        assert world.wait(1) == []
+        assert 'the connection "it" cannot read the bucket' in world.health["error"]
+        assert "d3Jvbmct" not in world.health["error"]
+
+
 def test_proxy_is_used_for_blobs_and_tables(place, connect, monkeypatch):
     monkeypatch.setenv("no_proxy", "")
     version = place.change()

@@ -8,6 +8,7 @@ import time
 import psutil
 import pytest
 
+from airflow_lakeflow_triggers import FileArrival
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.hooks.storage import open_store
 from airflow_lakeflow_triggers.sources.stores.base import make_stamp, modified_ns, size_of
@@ -150,6 +151,15 @@ def test_outage_is_shown_deletes_nothing_and_heals(place):
     finally:
         place.server.start()
     assert [change["path"] for run in world.wait(150) for change in run] == [path]
+
+
+@everywhere
+def test_upload_that_pauses_fires_once_and_whole(place):
+    world = World(FileArrival(f"{place.url}/in", conn_id="it", pattern="slow", poll_interval=10))
+    for size in (1, 2, 3):
+        place.put("in/slow", b"x" * size)
+        assert world.wait(20) == []
+    assert [change["size"] for run in world.wait(60) for change in run] == [3]
 
 
 @everywhere

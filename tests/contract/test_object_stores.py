@@ -173,6 +173,14 @@ def test_message_is_deleted_only_once_its_change_is_saved(place):
     assert place.messages() == 0
 
 
+@on("S3Events", "AzureEvents")
+def test_missing_queue_is_an_error_that_names_the_connection(place):
+    url = place.spec().queue.replace(place.name, "absent")
+    world = World(FileArrival(f"{place.url}/in", conn_id="it", queue=url))
+    world.wait(1)
+    assert 'the connection "it" cannot use the queue' in world.health["error"]
+
+
 @on("S3Events")
 def test_events_replace_listing_repeats_are_harmless_and_a_listing_finds_what_they_miss(place, connect):
     with Relay(place.server) as relay:

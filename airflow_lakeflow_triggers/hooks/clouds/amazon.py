@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from airflow_lakeflow_triggers.errors import SourceError, import_extra
 from airflow_lakeflow_triggers.hooks.clouds import RETRIES
 from airflow_lakeflow_triggers.hooks.clouds.transport import Setting, transport_options
-from airflow_lakeflow_triggers.hooks.naming import connection_error, name_login
+from airflow_lakeflow_triggers.hooks.naming import blaming_for_queue, connection_error, name_login
 from airflow_lakeflow_triggers.sources.events import VISIBILITY_SECONDS, Message
 from airflow_lakeflow_triggers.sources.stores.objects import Blob, ObjectStore
 
@@ -210,16 +210,17 @@ class SqsQueue:
     def __init__(self, url: str, conn_id: str | None) -> None:
         host = urlsplit(url).netloc.split(".")
         self._client = _hook("sqs", conn_id, region_name=host[1] if host[0] == "sqs" else None).conn
-        self._url = url
+        self._url, self._conn_id = url, conn_id
 
     def receive(self) -> list[Message]:
         # Without a wait, SQS asks only some of its servers, and may answer that a queue with messages is empty.
-        reply = self._client.receive_message(
-            QueueUrl=self._url,
-            MaxNumberOfMessages=10,
-            WaitTimeSeconds=1,
-            VisibilityTimeout=VISIBILITY_SECONDS,
-        )
+        with blaming_for_queue(self._conn_id):
+            reply = self._client.receive_message(
+                QueueUrl=self._url,
+                MaxNumberOfMessages=10,
+                WaitTimeSeconds=1,
+                VisibilityTimeout=VISIBILITY_SECONDS,
+            )
         return [
             Message(each["MessageId"], each["ReceiptHandle"], each["Body"])
             for each in reply.get("Messages", ())
@@ -231,4 +232,5 @@ class SqsQueue:
                 {"Id": str(n), "ReceiptHandle": each.handle}
                 for n, each in enumerate(messages[start : start + 10])
             ]
-            self._client.delete_message_batch(QueueUrl=self._url, Entries=entries)
+            with blaming_for_queue(self._conn_id):
+                self._client.delete_message_batch(QueueUrl=self._url, Entries=entries)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ from airflow_lakeflow_triggers.errors import import_extra
 from airflow_lakeflow_triggers.hooks.clouds import RETRIES
 from airflow_lakeflow_triggers.hooks.clouds.azure_account import open_account
 from airflow_lakeflow_triggers.hooks.clouds.transport import Setting, transport_options
-from airflow_lakeflow_triggers.hooks.naming import name_login
+from airflow_lakeflow_triggers.hooks.naming import blaming_for_queue, name_login
 from airflow_lakeflow_triggers.sources.events import VISIBILITY_SECONDS, Message
 from airflow_lakeflow_triggers.sources.stores.blobs import BlobStore
 from airflow_lakeflow_triggers.sources.stores.objects import Blob
@@ -123,23 +122,30 @@ class AzureQueue:
     """One Storage queue, signed in to as the blobs are."""
 
     def __init__(self, url: str, conn_id: str | None) -> None:
-        account = open_account(conn_id, "" if conn_id else urlsplit(url).netloc.replace(".queue.", ".blob."))
+        self._conn_id, host = conn_id, urlsplit(url).netloc
+        # An emulator's host, unlike Azure's, does not name the account.
+        account = open_account(conn_id, host.replace(".queue.", ".blob.") if ".queue." in host else "")
         credential = account.service.credential or urlsplit(account.service.url).query or None
         if hasattr(credential, "account_key"):
             credential = {"account_name": account.name, "account_key": account.service.credential.account_key}
         queue = import_extra("azure.storage.queue", "azure")
-        self._client = queue.QueueClient.from_queue_url(url, credential, **account.transport)
+        self._client = queue.QueueClient.from_queue_url(url, credential, **account.queue_options)
 
     def receive(self) -> list[Message]:
-        found = self._client.receive_messages(
-            messages_per_page=32, max_messages=32, visibility_timeout=VISIBILITY_SECONDS
-        )
-        return [Message(each.id, each.pop_receipt, each.content) for each in found]
+        with blaming_for_queue(self._conn_id):
+            found = self._client.receive_messages(
+                messages_per_page=32, max_messages=32, visibility_timeout=VISIBILITY_SECONDS
+            )
+            return [Message(each.id, each.pop_receipt, each.content) for each in found]
 
     def delete(self, messages: Sequence[Message]) -> None:
         from azure.core.exceptions import HttpResponseError
 
-        for message in messages:
-            # Another copy of the watcher has received it since, and will delete it.
-            with suppress(HttpResponseError):
-                self._client.delete_message(message.id, message.handle)
+        with blaming_for_queue(self._conn_id):
+            for message in messages:
+                try:
+                    self._client.delete_message(message.id, message.handle)
+                except HttpResponseError as error:
+                    # With these, another copy of the watcher has received it since, and will delete it.
+                    if error.status_code not in (400, 404):
+                        raise

@@ -46,9 +46,11 @@ class Account:
         return f"{self.client_options.get('audience', 'https://storage.azure.com').rstrip('/')}/.default"
 
     @property
-    def transport(self) -> dict[str, Any]:
+    def queue_options(self) -> dict[str, Any]:
         """The options that hold for the account's queues too."""
-        return {name: value for name, value in self.client_options.items() if name != "api_version"}
+        return _SHORT_PAUSES | {
+            name: value for name, value in self.client_options.items() if name != "api_version"
+        }
 
 
 def open_account(conn_id: str | None, host: str) -> Account:

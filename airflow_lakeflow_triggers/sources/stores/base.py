@@ -51,7 +51,10 @@ def modified_at(stamp: Stamp) -> datetime:
 
 def cause_of(error: BaseException) -> str:
     """Put a library's error on one line. Some have no text."""
-    return " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    # A cloud's reply may echo the request, with its key id and signature. Only its code is kept.
+    text, _, reply = str(error).partition("\n\nDebug source")[0].partition("<?xml")
+    code = reply.partition("<Code>")[2].partition("<")[0]
+    return " ".join([*text.split(), code]).rstrip(". ") or type(error).__name__
 
 
 class ListAgainError(Exception):

@@ -17,6 +17,7 @@ from airflow_lakeflow_triggers.sources.stores.base import (
     Listing,
     Stamp,
     Store,
+    cause_of,
     make_stamp,
     modified_ns,
     size_of,
@@ -151,13 +152,8 @@ class ObjectStore(Store):
             raise self._explain(error) from error
 
     def _explain(self, error: Exception) -> SourceError:
-        text = str(error).partition("\n\nDebug source")[0]
-        # An error's body may echo the request, with its key id and signature.
-        head, _, body = text.partition("<?xml")
-        code = body.partition("<Code>")[2].partition("<")[0]
-        cause = " ".join([*head.split(), code]).strip()
         return SourceError(
-            f"{self._bucket.login} cannot read the bucket ({cause}). Check the bucket's name, and the "
+            f"{self._bucket.login} cannot read the bucket ({cause_of(error)}). Check the bucket's name, and the "
             "connection's keys, rights and endpoint."
         )
 
