@@ -139,6 +139,17 @@ class Git(Section):
     bundle_root_path: str | None = None
 
 
+class Spark(Section):
+    """Where local tasks get their Spark session. With neither warehouse nor conn_id, it is the worker's PySpark."""
+
+    warehouse: str | None = None
+    """The folder or bucket URL that keeps tables, each at catalog/schema/table."""
+    conn_id: str | None = None
+    """A Spark Connect server, in place of the engine that each task embeds."""
+    catalog: str = "main"
+    """The catalog in which a task starts."""
+
+
 class JobSettings(Section):
     """Settings for one job, or one ADF trigger."""
 
@@ -177,6 +188,9 @@ class Settings(Section):
     """Runners, by task type."""
     python: str | None = None
     """The interpreter for local tasks. By default, Airflow's."""
+    install_libraries: bool = False
+    """Install the libraries of local tasks into cached environments, instead of only checking for them."""
+    spark: Spark = Spark.model_construct()
     git_root: str | None = None
     """The checkout that stands for a job's git_source. By default, the one that holds the job."""
     connections: ConnectionIds = ConnectionIds.model_construct()

@@ -7,7 +7,7 @@ from typing import Any
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.reading.settings import absolute
-from airflow_lakeflow_triggers.jobs.settings import Location, Settings, longest_prefix
+from airflow_lakeflow_triggers.jobs.settings import AZURE_ACCOUNT, Location, Settings, longest_prefix
 from airflow_lakeflow_triggers.specs.locations import refuse_secrets
 
 
@@ -27,6 +27,12 @@ def mapped_folder(location: Location, rest: str, settings: Settings, root: Path)
         "conn_id": location.conn_id or default,
         "queue": location.queue,
     }
+
+
+def location_urls(settings: Settings, root: Path) -> dict[str, str]:
+    """Return the folder or URL that each prefix stands for inside a local task."""
+    mapped = {prefix: each.url for prefix, each in settings.locations.items() if each.url != AZURE_ACCOUNT}
+    return {prefix: absolute(url, root) for prefix, url in mapped.items()}
 
 
 def locate_folder(

@@ -75,12 +75,11 @@ def test_value_that_held_a_secret_fails_the_task_that_reads_it(run, monkeypatch)
     ("source", "message"),
     [
         ("# MAGIC %scala\n# MAGIC 1", "%scala cell cannot run"),
-        ("dbutils.fs.ls('/')", "only on Databricks"),
+        ("dbutils.fs.mount('a', 'b')", "only on Databricks"),
         ("# MAGIC %run ./a", "circle"),
         ("# Databricks notebook source\n# MAGIC %sh -e\n# MAGIC false\n# MAGIC true", "exit status 1"),
         ("path = 'a'\n!rm {path}", "would paste path"),
         ("# MAGIC %run 'a", "a.py:1: %run has a quote"),
-        ("spark.range(1)", "Install pyspark"),
         ("# MAGIC %sql\n# MAGIC SELECT * FROM ${day}.orders", r"Write :day, or IDENTIFIER"),
     ],
 )
@@ -143,4 +142,12 @@ run_process(["sh", "-c", "sleep 300 & sleep 300"], "/", {}, logging.getLogger())
         "their end",
         10,
         0.05,
+    )
+
+
+def test_warehouse_gives_a_session(run):
+    source = "from pyspark.sql import SparkSession\nSparkSession.getActiveSession().range(3).display()"
+    assert (
+        "|  2|"
+        in run({"notebook_task": {"notebook_path": "a.py"}}, {"a.py": source}, spark={"warehouse": "w"})[1]
     )

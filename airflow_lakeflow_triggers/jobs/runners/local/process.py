@@ -13,11 +13,18 @@ from logging import Logger
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-
-CHANNEL_VARIABLE = "LAKEFLOW_CHANNEL"
+from airflow_lakeflow_triggers.jobs.runtime.channel import CHANNEL_VARIABLE
 
 _GRACE_SECONDS = 5
 _LONGEST_LINE = 65_536
+
+
+class ProcessError(LakeflowError):
+    """A task's process has failed."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(f"The task's process exited with {status}. {reason}")
+        self.status = status
 
 
 def run_process(
@@ -75,7 +82,7 @@ def run_process(
 
         _pump(process, {process.stdout.fileno(): (show, _LONGEST_LINE), ours.fileno(): (reply, None)})
     if process.returncode:
-        raise LakeflowError(f"The task's process exited with {process.returncode}. {''.join(last)[:500]}")
+        raise ProcessError(process.returncode, "".join(last)[:500])
 
 
 def _pump(

@@ -1,0 +1,159 @@
+"""Starts a task's one Spark session, and makes it the one that all of PySpark's ways lead to."""
+
+import functools
+import os
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from airflow_lakeflow_triggers.errors import LakeflowError, import_extra
+from airflow_lakeflow_triggers.jobs.runtime.storage import Storage
+from airflow_lakeflow_triggers.jobs.runtime.warehouse import Warehouse
+
+_PATH_METHODS = ("load", "save", "start", "csv", "json", "orc", "parquet", "text", "xml")
+_PATH_OPTIONS = ("path", "basepath", "checkpointlocation")
+
+
+class Sessions:
+    """
+    The source of a task's session: a Spark Connect server, an embedded Sail, or else the worker's PySpark.
+
+    :param remote: The URL of the server.
+    :param conf: The ``spark_conf`` of the task's cluster.
+    """
+
+    def __init__(
+        self, storage: Storage, warehouse: Warehouse | None, remote: str | None, conf: Mapping[str, str]
+    ) -> None:
+        self._storage = storage
+        self._warehouse = warehouse
+        self._remote = remote
+        self._conf = conf
+        self._uses_connect = bool(warehouse or remote)
+        self._lock = threading.RLock()
+        self._session: Any = None
+        self._server: Any = None
+        if self._uses_connect:
+            os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
+            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+
+    def get(self) -> Any:
+        """Return the session, and start it if need be."""
+        if self._uses_connect:
+            import_extra("pyspark", "spark")
+            with self._lock:
+                self._session = self._session or self._connect()
+            return self._session
+        try:
+            from pyspark.sql import SparkSession
+        except ImportError:
+            raise LakeflowError(
+                "This task uses spark. Install airflow-lakeflow-triggers[spark], and set spark.warehouse in "
+                "lakeflow.yml."
+            ) from None
+        return self._session or SparkSession.builder.getOrCreate()
+
+    def take_over(self) -> None:
+        """Change PySpark, which has just been imported, to give this session and to follow ``locations``."""
+        if self._uses_connect:
+            self._take_over_connect()
+        else:
+            self._take_over_classic()
+
+    def await_streams(self) -> None:
+        """Wait for the streams that the task left running, as Databricks does, and raise if one has failed."""
+        if self._session is None or self._warehouse:
+            return
+        streams = self._session.streams
+        while streams.active:
+            streams.awaitAnyTermination(1)
+            streams.active and streams.active[0].awaitTermination(1)
+
+    def close(self) -> None:
+        """End the session before its server, or the client would try for minutes to reach it."""
+        if self._uses_connect and self._session:
+            type(self._session).stop(self._session)
+        if self._server:
+            self._server.stop()
+
+    def _connect(self) -> Any:
+        from pyspark.sql.connect.session import SparkSession
+
+        session: Any = SparkSession(self._remote or self._start_server())
+        if self._server:
+            session.client.set_retry_policies([])
+        session.stop = lambda: None  # On Databricks too, the session outlives the code that it is lent to.
+        SparkSession._set_default_and_active_session(session)
+        for name, value in self._conf.items():
+            session.conf.set(name, value)
+        return session
+
+    def _start_server(self) -> str:
+        os.environ.setdefault("RUST_LOG", "error")
+        self._server = import_extra("pysail.spark", "spark").SparkConnectServer("127.0.0.1", 0)
+        self._server.start()
+        return f"sc://127.0.0.1:{self._server.listening_address[1]}"
+
+    def _take_over_connect(self) -> None:
+        from pyspark.sql import SparkSession
+        from pyspark.sql.connect import readwriter, session
+        from pyspark.sql.connect.streaming import readwriter as streaming
+
+        def get_or_create(builder: Any) -> Any:
+            for name, value in builder._options.items():
+                if name.startswith("spark.sql."):
+                    self.get().conf.set(name, value)
+            return self.get()
+
+        kind: Any
+        for kind in (SparkSession, session.SparkSession):
+            kind.Builder.getOrCreate = kind.Builder.create = get_or_create
+            kind.getActiveSession = kind.active = staticmethod(self.get)
+        if not self._warehouse:
+            _map_paths(readwriter, streaming, self._storage.locations.resolve)
+
+    def _take_over_classic(self) -> None:
+        from pyspark.sql import SparkSession, readwriter
+        from pyspark.sql.streaming import readwriter as streaming
+
+        kind: Any = SparkSession
+        build = kind.Builder.getOrCreate
+
+        def get_or_create(builder: Any) -> Any:
+            if self._session is None:
+                builder._options = {**self._conf, **builder._options}
+            self._session = build(builder)
+            return self._session
+
+        kind.Builder.getOrCreate = get_or_create
+        _map_paths(readwriter, streaming, self._storage.locations.resolve)
+
+
+def _map_paths(batch: Any, streaming: Any, resolve: Callable[[str], str]) -> None:
+    """Make the readers and writers of two PySpark modules follow ``locations``."""
+
+    def mapped(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(mapped, value))
+        return resolve(value) if isinstance(value, str) else value
+
+    def mapping(method: Any) -> Any:
+        @functools.wraps(method)
+        def call(self: Any, *args: Any, **options: Any) -> Any:
+            if method.__name__ != "option" or str(args[:1]).lower().strip("(',)") in _PATH_OPTIONS:
+                args = tuple(map(mapped, args))
+            paths = {name: mapped(each) for name, each in options.items() if name.lower() in _PATH_OPTIONS}
+            return method(self, *args, **options | paths)
+
+        return call
+
+    for kind in (
+        batch.DataFrameReader,
+        batch.DataFrameWriter,
+        streaming.DataStreamReader,
+        streaming.DataStreamWriter,
+    ):
+        for name in (*_PATH_METHODS, "option", "options", "toTable"):
+            if hasattr(kind, name):
+                setattr(kind, name, mapping(getattr(kind, name)))
