@@ -1,7 +1,7 @@
 """Any database, through a common-sql connection."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -51,19 +51,14 @@ class SqlDatabase:
 
     @contextmanager
     def session(self) -> Iterator[Rows]:
-        session = self.connect()
-        try:
+        with _released(self.connect()) as session:
             yield partial(self._rows, session)
-        finally:
-            # What was read stands, and a session that broke has already said why.
-            with suppress(Exception):
-                session.close()
 
     def _rows(
         self, session: Any, query: str, values: Sequence[Any] = (), limit: int = MOST_ROWS
     ) -> list[dict[str, Any]]:
         remedy = "Check the SQL and the names in it, and that the connection's user may read them."
-        with failing_to("run the query", self._connection, remedy), closing(session.cursor()) as cursor:
+        with failing_to("run the query", self._connection, remedy), _released(session.cursor()) as cursor:
             if values:
                 cursor.execute(mark_values(query.split(BOUND), self.placeholder), list(values))
             else:
@@ -72,8 +67,26 @@ class SqlDatabase:
                 return []
             if not cursor.description:
                 raise LakeflowError("the SQL is not a query. Write a SELECT.")
-            names = [column[0].lower() for column in cursor.description]
+            names = _distinct(column[0].lower() for column in cursor.description)
             return [name_values(names, row) for row in cursor.fetchmany(limit)]
+
+
+@contextmanager
+def _released(resource: Any) -> Iterator[Any]:
+    """Close a session or a cursor in silence. What was read stands, though MySQL objects to rows left unread."""
+    try:
+        yield resource
+    finally:
+        with suppress(Exception):
+            resource.close()
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """Tell apart the columns that share a name, as two unnamed ones do in PostgreSQL."""
+    found: list[str] = []
+    for position, name in enumerate(names, start=1):
+        found.append(f"{name}_{position}" if name in found else name)
+    return found
 
 
 def _database_hook(connection: Connection) -> Any:

@@ -1,4 +1,4 @@
-"""How every watcher stands. The REST API would take several requests a DAG, and this takes five queries in all."""
+"""How every watcher stands. The REST API would take several requests a DAG, and this takes a few queries in all."""
 
 import json
 from collections import defaultdict
@@ -24,6 +24,7 @@ from sqlalchemy.orm import Session
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.internals.assets import GROUP
+from airflow_lakeflow_triggers.internals.upstreams import missing_upstreams
 from airflow_lakeflow_triggers.stored import StateError, dag_of_asset
 from airflow_lakeflow_triggers.watching.health import HEALTH_KEY, Health
 from airflow_lakeflow_triggers.watching.ledger import SUMMARY_KEY, Summary
@@ -49,7 +50,7 @@ def watchers(
         asset_id: rest
         for asset_id, *rest in session.execute(triggers.outerjoin(Job, Job.id == Trigger.triggerer_id))
     }
-    firings = _firings(session)
+    firings, in_vain = _firings(session), missing_upstreams(session)
     query = (
         select(DagModel, AssetModel.id, AssetModel.name)
         .select_from(DagScheduleAssetReference)
@@ -72,7 +73,8 @@ def watchers(
                 filter(None, [health.waiting_for, f"the rest of its condition ({'; '.join(awaited)})"])
             )
             health = health.model_copy(update={"held": health.held + in_ledger, "waiting_for": waiting_for})
-        state, reason = _judge(dag, health, faults.get(dag.dag_id), *hosts.get(asset_id, (None, None)))
+        fault = faults.get(dag.dag_id) or in_vain.get(name)
+        state, reason = _judge(dag, health, fault, *hosts.get(asset_id, (None, None)))
         shown = health or Health(reported_at=utc_now(), source=dag.timetable_description or "")
         fields = shown.model_dump(mode="json", exclude={"version", "reported_at", "silence"})
         entry = {"dag_id": dag.dag_id, "asset": name, "state": state, "reason": reason}

@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from airflow_lakeflow_triggers import ModelUpdate, SqlChange, Table, TableUpdate
+from airflow_lakeflow_triggers import ModelUpdate, SqlChange, SqlCondition, Table, TableUpdate
 from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.hooks.sql import SqlDatabase
 from airflow_lakeflow_triggers.sources import models, tally
 from airflow_lakeflow_triggers.sources.opening import BOUND, Opening
+from airflow_lakeflow_triggers.watching.sensing import Sensing
 from tests import servers
 from tests.contract import places
 from tests.fakes.http import serve
@@ -148,6 +149,17 @@ def test_transaction_that_commits_late_is_covered(request, monkeypatch, kind, sq
         slow.commit()
     [(previous, value)] = seen(world, "previous", "value") + seen(world)
     assert (previous in (None, *values[:2]), value) == (True, values[5])
+
+
+@pytest.mark.parametrize("kind", [places.Sql, places.MySql])
+def test_condition_reads_every_column_and_may_leave_rows_unread(request, kind):
+    place = kind(request)
+    place.change()
+    place.change()
+    assert Sensing(SqlCondition("it", f"SELECT * FROM {place.name}"), AirflowConnections()).look_fully()
+    world = started(SqlCondition("it", f"SELECT max(at), max(other) FROM {place.name}"))
+    place.change()
+    assert len(world.wait(61)) == 1
 
 
 def test_user_without_the_right_to_read_is_told_so(request, connect):

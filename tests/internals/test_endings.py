@@ -14,6 +14,7 @@ from airflow.utils.types import DagRunTriggeredByType, DagRunType
 from airflow_lakeflow_triggers.internals.asset_state import SessionStore
 from airflow_lakeflow_triggers.internals.dag_runs import SKIPPED_KEY, START_TASK, UNMET_KEY
 from airflow_lakeflow_triggers.internals.guard import faults
+from airflow_lakeflow_triggers.internals.overview import overview
 from airflow_lakeflow_triggers.sources.journal import Journal
 from airflow_lakeflow_triggers.stored import completions_asset
 
@@ -116,3 +117,15 @@ def test_run_without_room_has_failed_and_one_whose_condition_was_unmet_never_was
             XComModel.set(key, True, dag_id="up", task_id=START_TASK, run_id=key, session=session)
         finish(metadata, run, "skipped")
     assert entries(metadata) == [(SKIPPED_KEY, "failed")]
+
+
+def test_status_names_an_upstream_that_is_no_dag(metadata):
+    def reason():
+        with metadata.session() as session:
+            [watcher] = overview(session, ["down"])["watchers"]
+        return watcher["reason"]
+
+    metadata.deploy(BOTH.replace('JobCompletion("up")', 'JobCompletion(["up", "upp"])'))
+    assert reason().startswith('It waits for "upp", which is not a DAG here')
+    metadata.deploy(BOTH)
+    assert "not a DAG" not in reason()
