@@ -24,7 +24,8 @@ def has_chosen_changes(context: Context) -> bool:
     run: Any = context["dag_run"]
     if CONF_KEY not in (run.conf or {}):
         return False
-    is_parameter = CONF_KEY in context["task"].dag.params or run.run_id.startswith(RUN_ID_PREFIX)
+    dag = context["task"].dag
+    is_parameter = (dag is not None and CONF_KEY in dag.params) or run.run_id.startswith(RUN_ID_PREFIX)
     return not is_parameter or (isinstance(run.conf[CONF_KEY], list) and bool(_kinds_watched(context)))
 
 

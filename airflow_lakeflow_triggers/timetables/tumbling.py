@@ -1,7 +1,7 @@
 """Tumbling windows as ordinary data intervals, created at a pace that cannot deadlock."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import pendulum
 from airflow.timetables.base import DagRunInfo, DataInterval
@@ -9,6 +9,7 @@ from airflow.utils.types import DagRunType
 
 from airflow_lakeflow_triggers.calendars.spans import Window, describe_span
 from airflow_lakeflow_triggers.calendars.zones import plain
+from airflow_lakeflow_triggers.specs.options import takes_options_of
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 from airflow_lakeflow_triggers.timetables import base
 from airflow_lakeflow_triggers.windows import pace
@@ -26,6 +27,11 @@ class TumblingWindowTimetable(base.HistoryTimetable):
     also need the gate that :class:`~airflow_lakeflow_triggers.LakeflowDag` adds.
     """
 
+    @overload
+    def __init__(self, spec: TumblingWindow, /) -> None: ...
+    @overload
+    @takes_options_of(TumblingWindow)
+    def __init__(self, *args: Any, **kwargs: Any) -> None: ...
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         given = args[0] if args and isinstance(args[0], TumblingWindow) else None
         self.spec = given or TumblingWindow(*args, **kwargs)
