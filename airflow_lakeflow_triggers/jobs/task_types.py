@@ -13,7 +13,7 @@ CODE_FIELDS = {
 }
 """Where each type of task names its code."""
 
-LOCAL_TYPES = frozenset({*CODE_FIELDS, "python_wheel_task"})
+LOCAL_TYPES = frozenset({*CODE_FIELDS, "python_wheel_task", "pipeline_task"})
 
 
 def find_code(path: str, task_type: str) -> Path | None:

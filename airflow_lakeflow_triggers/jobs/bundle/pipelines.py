@@ -86,8 +86,8 @@ def pipeline_for_local_run(task: PipelineTask, at: Keys, draft: Draft) -> Pipeli
     reader = _find(task, draft)
     if not reader:
         message = (
-            f"no pipeline of the bundle is known to have the id {task.pipeline_id}. Give it under ids in lakeflow.yml, "
-            'as "pipelines.KEY", or give the task another runner.'
+            f"the pipeline {task.pipeline_id} cannot run locally without its definition. If the bundle has that, "
+            'give the id under ids in lakeflow.yml, as "pipelines.KEY". Or give the task another runner.'
         )
         raise FindingError(draft.node.at(*at, "pipeline_task"), message, "setting", _ANOTHER_RUNNER)
     definition = reader.read()
@@ -150,6 +150,9 @@ class _PipelineReader:
         yield from (_refusal(name, self.node.at(name)) for name in _REFUSED if self.node.get(name))
         yield from (gap.error.finding for gap in self.gaps)
         yield from self._faults
+        if not self._settings.spark.warehouse:
+            message = "a pipeline needs a place for its tables. Set spark.warehouse in lakeflow.yml."
+            yield Finding("setting", self.node.place, message, needs=("spark", "warehouse", "./warehouse"))
         if not definition.schema:
             yield Finding(
                 "setting", self.node.place, "the pipeline has nowhere to put its tables. Give it a schema."

@@ -6,7 +6,7 @@ from airflow_lakeflow_triggers.jobs.bundle.checkout import find_checkout
 from airflow_lakeflow_triggers.jobs.bundle.checks import References
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
 from airflow_lakeflow_triggers.jobs.bundle.one_time_runs import OneTimeRuns, submitted_code
-from airflow_lakeflow_triggers.jobs.bundle.pipelines import pipeline_for_own_runner
+from airflow_lakeflow_triggers.jobs.bundle.pipelines import pipeline_for_local_run, pipeline_for_own_runner
 from airflow_lakeflow_triggers.jobs.findings import FindingError
 from airflow_lakeflow_triggers.jobs.model import TASK_TYPES, Job, Task
 from airflow_lakeflow_triggers.jobs.plan import Step
@@ -101,6 +101,8 @@ def _step(job: Job, task: Task, runner: Runner, at: Keys, draft: Draft, runs: On
         return Step(task, DAG, called)
     if runner == LOCAL:
         _check_local(task, at, draft)
+    if work.pipeline_task and runner == LOCAL:
+        return Step(task, LOCAL, pipeline=pipeline_for_local_run(work.pipeline_task, at, draft))
     if work.pipeline_task:
         return Step(task, runner, pipeline=pipeline_for_own_runner(work.pipeline_task, draft))
     return Step(task, runner, _code(job, work, runner, at, draft) if work.type in CODE_FIELDS else None)

@@ -69,6 +69,17 @@ def read_notebook(path: Path, locate: Callable[[str], str], trail: tuple[Path, .
             )
 
 
+def cells_in_own_language(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Yield the first line, language (py or sql) and text of the cells that a pipeline runs: it skips magics."""
+    for language, line, source in _cells(path):
+        source = _INSTALL.sub(lambda found: "\n" * found[0].count("\n"), source)
+        magic = _MAGIC.match(source)
+        if magic and magic[1].startswith(language):
+            source, magic = "\n" * magic[0].count("\n") + source[magic.end() :], None
+        if not magic:
+            yield line, "sql" if language == "sql" else "py", source
+
+
 def _cells(path: Path) -> Iterator[tuple[str, int, str]]:
     """Yield each cell's default language, first line and text."""
     try:

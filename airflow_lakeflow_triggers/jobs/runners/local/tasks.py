@@ -11,6 +11,7 @@ from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.reading.settings import local_folder
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
 from airflow_lakeflow_triggers.jobs.runners.local.notebooks import read_notebook
+from airflow_lakeflow_triggers.jobs.runners.local.pipeline_task import run_pipeline_task
 from airflow_lakeflow_triggers.jobs.runners.local.process import run_process
 from airflow_lakeflow_triggers.jobs.runners.local.python import environment, interpreter, run_python
 from airflow_lakeflow_triggers.jobs.runners.local.sql_task import run_sql
@@ -81,4 +82,5 @@ LOCAL_RUNNERS: dict[str, Callable[[TaskCall], Any]] = {
     "notebook_task": _notebook,
     "dbt_task": _dbt,
     "sql_task": run_sql,
+    "pipeline_task": run_pipeline_task,
 }

@@ -1,0 +1,1 @@
+"""Runs a Lakeflow pipeline as batch queries on Spark Connect. Start reading at ``update.py``."""

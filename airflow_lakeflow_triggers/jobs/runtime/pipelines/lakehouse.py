@@ -1,0 +1,57 @@
+"""A task's engine, warehouse and files, as an update uses them. Paths are as the task's own code would write them."""
+
+import re
+from collections.abc import Callable, Iterator
+from urllib.parse import quote
+
+from deltalake import DeltaTable
+from pyspark.sql import DataFrame, SparkSession
+
+from airflow_lakeflow_triggers.jobs.runtime.storage import Item
+from airflow_lakeflow_triggers.jobs.runtime.warehouse import Warehouse
+
+_SPECIAL = re.compile(r"[][*?{}%#\\]")
+
+
+class Lakehouse:
+    """The session and the warehouse of one task."""
+
+    def __init__(self, spark: SparkSession, warehouse: Warehouse) -> None:
+        self.spark = spark
+        self.warehouse = warehouse
+        self.storage = warehouse.storage
+
+    def open_table(self, path: str) -> DeltaTable | None:
+        """Return the Delta table at a path, if there is one."""
+        if not self.warehouse.holds_table(path):
+            return None
+        url, options = self.storage.locate(path)
+        return DeltaTable(url, storage_options=options)
+
+    def read_table(self, path: str, version: int | None = None) -> DataFrame:
+        """Return the rows of the Delta table at a path."""
+        options = {} if version is None else {"versionAsOf": str(version)}
+        return self.spark.read.format("delta").options(**options).load(self.storage.for_engine(path))
+
+    def read_bytes(self, path: str) -> bytes:
+        """Return a file's content."""
+        return b"".join(self.storage.open(path).read())
+
+    def walk(self, folder: str, skips: Callable[[str], object]) -> Iterator[tuple[str, Item]]:
+        """Yield each file below a folder with its relative path, but for the files and folders that are skipped."""
+        for item in self.storage.open(folder).children():
+            if skips(item.name):
+                continue
+            if item.is_folder:
+                below = self.walk(f"{folder}/{item.name}", skips)
+                yield from ((f"{item.name}/{path}", file) for path, file in below)
+            else:
+                yield item.name, item
+
+
+def literal_url(url: str) -> str:
+    """Return a file's URL such that the engine takes no part of it for a glob or an escape."""
+    if not _SPECIAL.search(url):
+        return url
+    scheme, _, path = url.rpartition("://")
+    return f"{scheme or 'file'}://{quote(path, safe='/@=')}"

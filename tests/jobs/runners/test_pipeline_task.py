@@ -1,0 +1,204 @@
+"""Whole bundles, each update in a process of its own."""
+
+import json
+import logging
+import random
+import shutil
+import signal
+import time
+from textwrap import dedent
+from types import SimpleNamespace
+
+import pytest
+from deltalake import DeltaTable, write_deltalake
+from pyarrow import table
+
+from airflow_lakeflow_triggers.errors import LakeflowError
+from airflow_lakeflow_triggers.jobs.project import read_project
+from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
+from airflow_lakeflow_triggers.jobs.runners.local.process import ProcessError
+from airflow_lakeflow_triggers.jobs.runners.local.tasks import LOCAL_RUNNERS
+from tests.support import at, write
+
+BUNDLE = """
+    bundle: {name: rides}
+    variables: {catalog: {}, schema: {}}
+    targets:
+      dev:
+        mode: development
+        variables: {catalog: main, schema: "${workspace.current_user.short_name}"}
+    resources:
+      jobs:
+        nightly:
+          tasks:
+            - task_key: refresh
+              pipeline_task: {pipeline_id: "${resources.pipelines.etl.id}"}
+      pipelines:
+        etl:
+          name: etl
+          catalog: ${var.catalog}
+          schema: ${var.schema}
+          serverless: true
+"""
+SETTINGS = """
+    user: ada@example.com
+    spark: {warehouse: warehouse}
+    locations: {/Volumes/main/shop/landing: landing}
+"""
+
+
+def deploy(folder, fields, files):
+    bundle = dedent(BUNDLE) + "".join(
+        f"      {name}: {json.dumps(value)}\n" for name, value in fields.items()
+    )
+    for name, text in {"databricks.yml": bundle, "lakeflow.yml": SETTINGS, **files}.items():
+        write(folder / name, dedent(text).lstrip("\n"))
+
+
+def update(folder):
+    project = read_project(folder, {})
+    assert not project.all_findings
+    plan = project.entries[0].plan
+    run = SimpleNamespace(conf=None, consumed_asset_events=[], run_type="manual", start_date=at("2027-01-05"))
+    call = TaskCall(plan, plan.steps["refresh"], {"ti": None, "dag_run": run})
+    call.log = logging.getLogger("runner")
+    LOCAL_RUNNERS["pipeline_task"](call)
+
+
+def rows(folder, name):
+    found = table(DeltaTable(folder / "warehouse/main/ada" / name).scan()).to_pylist()
+    return sorted((tuple(row.values()) for row in found), key=repr)
+
+
+@pytest.fixture
+def trips(tmp_path):
+    data = table({"zip": [1, 1, 2], "miles": [1.0, 3.0, 50.0], "fare": [5.0, 7.0, 90.0]})
+    write_deltalake(tmp_path / "warehouse/samples/nyctaxi/trips", data)
+
+
+def test_pipeline_of_python_and_sql_files_with_its_own_modules_runs(tmp_path, trips):
+    fields = {"root_path": "src/etl", "libraries": [{"glob": {"include": "src/etl/transformations/**"}}]}
+    files = {
+        "src/etl/explorations/try.py": "raise SystemExit('not a source')",
+        "src/etl/utilities/units.py": """
+            from pyspark.sql.functions import udf
+
+            @udf(returnType="double")
+            def kilometres(miles):
+                return miles * 1.5
+        """,
+        "src/etl/transformations/rides.py": """
+            from databricks.sdk.runtime import spark
+            from pyspark import pipelines as dp
+            from utilities import units
+
+            @dp.table
+            def rides():
+                return spark.read.table("samples.nyctaxi.trips").withColumn("km", units.kilometres("miles"))
+        """,
+        "src/etl/transformations/by_zip.sql": (
+            "\ufeff-- Totals.\r\nCREATE MATERIALIZED VIEW by_zip AS\r\nSELECT zip, sum(km) AS km FROM rides GROUP BY zip"
+        ),
+    }
+    deploy(tmp_path, fields, files)
+    update(tmp_path)
+    assert rows(tmp_path, "by_zip") == [(1, 6.0), (2, 75.0)]
+
+
+def test_pipeline_of_notebooks_runs_and_a_fault_is_named_at_its_line(tmp_path, trips):
+    cells = [
+        "import dlt, sys\nsys.path.append(spark.conf.get('bundle.sourcePath'))\nfrom rides import main",
+        "@dlt.view\ndef raw():\n    return main.get_trips(spark)",
+        "%sql\nSELECT 'A pipeline passes over a cell in another language'",
+        "@dlt.table\ndef cheap():\n    return dlt.read('raw').filter('fare < 30')",
+    ]
+    fields = {
+        "libraries": [
+            {"notebook": {"path": "books/first.ipynb"}},
+            {"notebook": {"path": "books/second.sql"}},
+        ],
+        "configuration": {"bundle.sourcePath": "${workspace.file_path}/src"},
+    }
+    files = {
+        "src/rides/main.py": "def get_trips(spark):\n    return spark.read.table('samples.nyctaxi.trips')",
+        "books/first.ipynb": json.dumps(
+            {"cells": [{"cell_type": "code", "source": [each]} for each in cells]}
+        ),
+        "books/second.sql": """
+            -- Databricks notebook source
+            -- MAGIC %md # Fares
+
+            -- COMMAND ----------
+
+            CREATE LIVE TABLE fares (CONSTRAINT low EXPECT (total < 10) ON VIOLATION FAIL UPDATE)
+            AS SELECT sum(fare) AS total FROM LIVE.cheap
+        """,
+    }
+    deploy(tmp_path, fields, files)
+    with pytest.raises(LakeflowError, match=r'second.sql:6: 1 row\(s\) of main.ada.fares break .* "low"'):
+        update(tmp_path)
+    assert rows(tmp_path, "cheap") == [(1, 1.0, 5.0), (1, 3.0, 7.0)]
+
+
+MEDALLION = {
+    "src/bronze.py": """
+        import os, signal
+        import dlt
+        from pyspark.sql import functions as F
+
+        # Unhandled, this signal ends the process at once, wherever it is.
+        signal.setitimer(signal.ITIMER_REAL, float(os.environ["KILL_AFTER"]))
+        open("started", "w").close()
+
+        @dlt.table
+        def bronze():
+            files = spark.readStream.format("cloudFiles").option("cloudFiles.format", "json")
+            return files.load("/Volumes/main/shop/landing").withColumn("file", F.col("_metadata.file_path"))
+    """,
+    "src/refined.sql": """
+        CREATE OR REFRESH STREAMING TABLE silver (CONSTRAINT paid EXPECT (amount > 0) ON VIOLATION DROP ROW)
+        AS SELECT int(id) AS id, int(amount) AS amount, file FROM STREAM(bronze);
+
+        CREATE OR REFRESH MATERIALIZED VIEW gold
+        AS SELECT file, count(*) AS orders, sum(amount) AS amount FROM silver GROUP BY file;
+    """,
+}
+
+
+@pytest.mark.servers
+def test_pipeline_that_is_killed_at_random_points_gives_the_tables_of_a_clean_run(tmp_path, monkeypatch):
+    clean, killed, chance = tmp_path / "clean", tmp_path / "killed", random.Random(14)
+
+    def land(folder, number):
+        orders = [{"id": number * 10 + each, "amount": each - 1} for each in range(10)]
+        write(folder / f"landing/{number}.json", "\n".join(map(json.dumps, orders)))
+
+    def is_killed(folder, seconds):
+        monkeypatch.setenv("KILL_AFTER", str(seconds))
+        try:
+            update(folder)
+        except ProcessError as error:
+            if error.status != -signal.SIGALRM:
+                raise
+            return True
+        return False
+
+    for folder in (clean, killed):
+        deploy(folder, {"root_path": ".", "libraries": [{"glob": {"include": "src/**"}}]}, MEDALLION)
+    for number in range(20):
+        land(clean, number)
+    assert not is_killed(clean, 0)
+    duration = time.time() - (clean / "started").stat().st_mtime
+
+    kills = 0
+    for number in range(20):
+        land(killed, number)
+        kills += is_killed(killed, chance.uniform(0.01, 0.8) * duration)
+    assert not is_killed(killed, 0)
+    shutil.rmtree(killed / "landing")
+    assert not is_killed(killed, 0)
+
+    assert kills >= 3
+    assert len(rows(clean, "silver")) == 160
+    for name in ("bronze", "silver", "gold"):
+        assert rows(killed, name) == rows(clean, name)
