@@ -15,6 +15,7 @@ from pathlib import Path
 import httpx
 import sqlalchemy
 
+from airflow_lakeflow_triggers.stored import ledger_asset
 from demo.sandbox import free_port, wait_for
 from tests.support import ROOT
 
@@ -64,7 +65,7 @@ class Postgres:
 
     def batches(self, dag_id):
         """The changes of each run of a DAG, whether or not its tasks have run."""
-        return ledger_batches(self.url, dag_id)
+        return list(ledger_batches(self.url, dag_id).values())
 
     def control(self, action):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c max_connections=200"
@@ -218,19 +219,13 @@ def aws_client(service, endpoint):
 
 
 def ledger_batches(url, dag_id):
-    """The changes that the ledger in a metadata database has for each run of a DAG."""
-    from airflow_lakeflow_triggers.stored import ledger_asset
-
+    """The changes that the ledger in a metadata database has for each run of a DAG, by its key."""
     query = "SELECT s.key, s.value FROM asset_state_store s JOIN asset a ON a.id = s.asset_id WHERE a.name = :name"
     with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
         state = dict(connection.execute(sqlalchemy.text(query), {"name": ledger_asset(dag_id)}).all())
-    records = [json.loads(state[key]) for key in sorted(state) if key.startswith("run/")]
-    return [
-        [
-            change
-            for entry in record["entries"]
-            for part in entry["parts"]
-            for change in json.loads(state[part["key"]])
-        ]
-        for record in records
-    ]
+    records = {key: json.loads(state[key]) for key in sorted(state) if key.startswith("run/")}
+    parts = {
+        key: [part["key"] for entry in each["entries"] for part in entry["parts"]]
+        for key, each in records.items()
+    }
+    return {key: [change for part in parts[key] for change in json.loads(state[part])] for key in records}

@@ -21,8 +21,8 @@ from airflow_lakeflow_triggers.sources.files import FileSource
 VISIBILITY_SECONDS = 300
 
 _MESSAGES_PER_POLL = 2000
-_RECEIVE_SECONDS, _FULL_REPLY = 1, 10
-_PAUSE = timedelta(seconds=5)
+_FULL_REPLY = 10
+_PAUSE = timedelta(seconds=1)
 _SOONEST_RELIST = 60
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Message(NamedTuple):
 
 
 class Queue(Protocol):
-    """A queue that only this watcher reads."""
+    """A queue that nothing outside this process reads."""
 
     def receive(self) -> list[Message]:
         """Return some messages, hidden from others for ``VISIBILITY_SECONDS``; none if it is empty."""
@@ -73,11 +73,10 @@ class EventSource:
 
     def poll(self, cursor: Cursor, since: datetime) -> Poll:
         received: dict[str, tuple[Message, set[str]]] = {}
-        deadline = self._clock() + _RECEIVE_SECONDS
         while len(received) < _MESSAGES_PER_POLL and (messages := self._queue.receive()):
             received.update({each.id: (each, self._paths_in(each)) for each in messages})
             # A trickle never lets the queue come back empty. A backlog fills each reply, and is read on.
-            if self._clock() > deadline and len(messages) < _FULL_REPLY:
+            if len(messages) < _FULL_REPLY:
                 break
         paths = {path for _, named in received.values() for path in named}
         # A marker's event may overtake those of the files that it releases.

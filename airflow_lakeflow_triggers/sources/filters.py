@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 
 from airflow_lakeflow_triggers.specs.files import FileArrival
 
@@ -39,6 +40,17 @@ def match_paths(glob: str, flags: int = 0) -> Test:
     return matches_path
 
 
+@cache
+def folders_skipped_by(options: frozenset[tuple[tuple[str, ...], bool]]) -> Test:
+    """
+    Return a test for the folders that some triggers all leave out, given the ``ignore`` and ``recursive`` of each.
+
+    The same options give the same test, by which watchers know that they can share a listing.
+    """
+    tests = [match_names(ignore) for ignore, recursive in options if recursive]
+    return tests[0] if len(tests) == 1 else lambda name: all(test(name) for test in tests)
+
+
 class FileFilter:
     """The filters of a :class:`FileArrival`, compiled."""
 
@@ -52,14 +64,10 @@ class FileFilter:
         self._fold: Callable[[str], str] = str if spec.case_sensitive else str.casefold
         self._prefix, self._suffix = self._fold(spec.prefix), self._fold(spec.suffix)
 
-    def skips_folder(self, name: str) -> bool:
-        """Return whether nothing in a folder of this name is looked at."""
-        return not self.spec.recursive or bool(self._ignores_name(name))
-
     def ignores(self, path: str) -> bool:
         """Return whether the file, or a folder above it, is never looked at. A marker may be a dot file."""
         *folders, name = path.split("/")
-        if any(map(self.skips_folder, folders)):
+        if (folders and not self.spec.recursive) or any(map(self._ignores_name, folders)):
             return True
         return bool(self._ignores_name(name)) and not self.is_marker(path)
 

@@ -3,7 +3,9 @@
 from airflow_lakeflow_triggers.sources.base import Source
 from airflow_lakeflow_triggers.sources.events import EventSource
 from airflow_lakeflow_triggers.sources.files import FileSource
+from airflow_lakeflow_triggers.sources.notified import NotifiedSource
 from airflow_lakeflow_triggers.sources.opening import Opening
+from airflow_lakeflow_triggers.sources.stores.notified import NotifiedStore
 from airflow_lakeflow_triggers.sources.unity import unity_lookup
 from airflow_lakeflow_triggers.specs.data import normalise_url
 from airflow_lakeflow_triggers.specs.files import FileArrival
@@ -17,7 +19,12 @@ def open_source(opening: Opening[FileArrival]) -> Source:
         names = url.split("/")[2:]
         volume = unity_lookup(connections.databricks(spec.conn_id), "volume")(".".join(names[:3]))
         url, conn_id = "/".join([normalise_url(volume["storage_location"]), *names[3:]]), spec.storage_conn_id
-    files = FileSource(opening, connections.store(url, conn_id))
+    store = connections.store(url, conn_id)
+    files = FileSource(opening, store)
+    if isinstance(store, NotifiedStore):
+        return NotifiedSource(
+            files, store, min(filter(None, (each.poll_interval for each in opening.specs)), default=None)
+        )
     queued = next((each for each in opening.specs if each.queue), None)
     if not (queued and queued.queue) or opening.purpose != "watcher":
         return files

@@ -5,16 +5,24 @@ from typing import NamedTuple
 
 from airflow_lakeflow_triggers.sources.stores.base import Stamp, Store
 
-SECOND_LOOK = 1.0
+SECOND_LOOK = 0.5
 """Seconds for which a file that is known to be closed must be unchanged: its writer may open it again."""
+
+REOPENED = 3.0
+"""The same, for a file that has been seen closed and has then changed again."""
 
 DEFAULT_SETTLE = 30.0
 """Seconds for which a file must be unchanged where nothing else shows that it is finished."""
 
 
+_MARGIN = 0.01
+
+
 class _Sighting(NamedTuple):
     stamp: Stamp | None
     at: float
+    is_open: bool | None
+    was_reopened: bool = False
 
 
 class Settling:
@@ -44,18 +52,25 @@ class Settling:
         if settle is None and self._store.atomic:
             return True
         earlier = self._earlier.get(path)
-        sighting = earlier if earlier and earlier.stamp == stamp else _Sighting(stamp, self._now)
-        self._seen[path] = sighting
         is_open, unchanged_for = (False, 0.0) if stamp is None else self._store.writing(path, stamp)
+        if earlier and earlier.stamp == stamp:
+            sighting = earlier
+        else:
+            was_reopened = earlier is not None and (earlier.was_reopened or earlier.is_open is False)
+            sighting = _Sighting(stamp, self._now, is_open, was_reopened)
+        self._seen[path] = sighting
         if settle is not None:
             needed = settle.total_seconds()
+        elif is_open is None and not marked:
+            needed = DEFAULT_SETTLE
         else:
-            needed = DEFAULT_SETTLE if is_open is None and not marked else SECOND_LOOK
+            needed = REOPENED if sighting.was_reopened else SECOND_LOOK
         left = needed - max(unchanged_for, self._now - sighting.at)
         if left <= 0 and not is_open:
+            self._seen[path] = sighting._replace(is_open=None, was_reopened=False)
             return True
         self.unfinished.add(path)
         # One file that never stops growing must not set the pace for the whole folder.
         if not is_open and (earlier is None or earlier is sighting):
-            self.again_in = min(max(left, SECOND_LOOK), self.again_in or float("inf"))
+            self.again_in = min(left + _MARGIN, self.again_in or float("inf"))
         return False

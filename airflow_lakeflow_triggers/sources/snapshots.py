@@ -16,7 +16,7 @@ from itertools import filterfalse, islice
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import Cursor
-from airflow_lakeflow_triggers.sources.filters import FileFilter
+from airflow_lakeflow_triggers.sources.filters import FileFilter, folders_skipped_by
 from airflow_lakeflow_triggers.sources.stores.base import ListAgainError, Listing, Stamp, Store
 
 MAX_FILES = 2_000_000
@@ -38,6 +38,9 @@ class Comparer:
         self._store = store
         self._filters = filters
         self._progress = progress
+        self._skip = folders_skipped_by(
+            frozenset((each.spec.ignore, each.spec.recursive) for each in filters)
+        )
 
     def compare_some(self, cursor: Cursor, paths: Iterable[str]) -> Differences:
         """Look at some paths alone."""
@@ -53,8 +56,7 @@ class Comparer:
         known = len(unseen)
         take = unseen.pop
         try:
-            skip = self._filters[0].skips_folder if len(self._filters) == 1 else self._is_skipped
-            listing = self._progress(self._store.walk(skip))
+            listing = self._progress(self._store.walk(self._skip))
             differences: Differences = {
                 path: stamp for path, stamp in islice(listing, MAX_FILES) if take(path, None) != stamp
             }
@@ -81,6 +83,3 @@ class Comparer:
 
     def _is_ignored(self, path: str) -> bool:
         return all(each.ignores(path) for each in self._filters)
-
-    def _is_skipped(self, name: str) -> bool:
-        return all(each.skips_folder(name) for each in self._filters)

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import datetime
 from functools import partial
 
@@ -15,7 +15,7 @@ from airflow_lakeflow_triggers.internals.supervisor import AssetStore, count_run
 from airflow_lakeflow_triggers.specs.data import load_trigger
 from airflow_lakeflow_triggers.stored import ledger_asset, twin_assets
 from airflow_lakeflow_triggers.triggers.base import Serialised
-from airflow_lakeflow_triggers.triggers.threads import Worker, launch, time_limit, wait_for_any
+from airflow_lakeflow_triggers.triggers.threads import Sleeper, Worker, launch, time_limit
 from airflow_lakeflow_triggers.watching import rules
 from airflow_lakeflow_triggers.watching.proposer import Assignment, Turn
 from airflow_lakeflow_triggers.watching.tracker import Surroundings
@@ -53,11 +53,11 @@ class WatcherTrigger(Serialised, BaseEventTrigger):
         self.looks_back = looks_back
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        worker = Worker()
+        worker, sleeper = Worker(), Sleeper()
         watcher: Watcher | None = None
         while True:
             try:
-                watcher = watcher or await worker.call(self._new_watcher)
+                watcher = watcher or await worker.call(partial(self._new_watcher, sleeper.wake))
                 turn = await worker.call(watcher.step)
             except Exception as error:
                 # Airflow itself is out of reach. A trigger that ends is restarted with nothing on show.
@@ -66,9 +66,9 @@ class WatcherTrigger(Serialised, BaseEventTrigger):
             self._measure(turn)
             for message in turn.messages:
                 yield TriggerEvent(message.to_json())
-            await wait_for_any(watcher.looking if watcher else [], seconds_until(turn.next_at))
+            await sleeper.sleep(seconds_until(turn.next_at))
 
-    def _new_watcher(self) -> Watcher:
+    def _new_watcher(self, wake: Callable[[], None] | None = None) -> Watcher:
         specs, store = list(map(load_trigger, json.loads(self.specs))), AssetStore(self.asset)
         assignment = Assignment(
             specs,
@@ -83,7 +83,9 @@ class WatcherTrigger(Serialised, BaseEventTrigger):
         )
         return Watcher(
             assignment,
-            Surroundings(AirflowConnections(), launch=launch, time_limit=time_limit(), state=store),
+            Surroundings(
+                AirflowConnections(), launch=launch, time_limit=time_limit(), state=store, wake=wake
+            ),
         )
 
     def _measure(self, turn: Turn) -> None:

@@ -13,7 +13,7 @@ from airflow_lakeflow_triggers.internals.supervisor import AssetStore, redact
 from airflow_lakeflow_triggers.specs.data import load_trigger
 from airflow_lakeflow_triggers.triggers.base import Serialised
 from airflow_lakeflow_triggers.triggers.data import seconds_until
-from airflow_lakeflow_triggers.triggers.threads import Worker
+from airflow_lakeflow_triggers.triggers.threads import Sleeper, Worker
 from airflow_lakeflow_triggers.watching import rules
 from airflow_lakeflow_triggers.watching.sensing import Sensing
 
@@ -37,14 +37,15 @@ class ChangeWaitTrigger(Serialised, BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         spec = load_trigger({"kind": self.kind, "spec": json.loads(self.spec)})
-        start = partial(Sensing, spec, AirflowConnections(), AssetStore(self.asset) if self.asset else None)
+        store, sleeper = AssetStore(self.asset) if self.asset else None, Sleeper()
+        start = partial(Sensing, spec, AirflowConnections(), store, wake=sleeper.wake)
         sensing: Sensing | None = None
         worker, failures = Worker(), 0
         while failures < _FAILURES_BEFORE_WAKING:
             try:
                 if sensing is None:
                     sensing = await worker.call(start)
-                if await worker.call(sensing.look):
+                if await worker.call(partial(sensing.look, everywhere=False)):
                     break
             except Exception as error:
                 self.log.error("Cannot look at %s", redact(str(error)))
@@ -54,5 +55,5 @@ class ChangeWaitTrigger(Serialised, BaseTrigger):
                 sensing, failures = None, failures + 1
             else:
                 failures = 0
-                await asyncio.sleep(seconds_until(sensing.next_look))
+                await sleeper.sleep(seconds_until(sensing.next_look))
         yield TriggerEvent(None)

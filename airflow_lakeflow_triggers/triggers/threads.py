@@ -84,8 +84,9 @@ class Worker:
         """Return the function's result. After a time-out the call may still be running."""
         self._stuck = [future for future in self._stuck if not future.done()]
         if len(self._stuck) < _MOST_STUCK:
-            future = launch(function)
-            await wait_for_any([future], self._seconds)
+            future, sleeper = launch(function), Sleeper()
+            future.add_done_callback(sleeper.wake)
+            await sleeper.sleep(self._seconds)
             if future.done():
                 return future.result()
             self._stuck.append(future)
@@ -94,16 +95,21 @@ class Worker:
         )
 
 
-async def wait_for_any(futures: "list[Future[Any]]", seconds: float) -> None:
-    """Return when one of some calls has ended, or after a time."""
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+class Sleeper:
+    """Lets a trigger sleep until a time, unless any thread wakes it first."""
 
-    def wake(_: object) -> None:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._woken = asyncio.Event()
+
+    def wake(self, *_: object) -> None:
+        """End the sleep that is going on, or else the next."""
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(ended.set)
+            self._loop.call_soon_threadsafe(self._woken.set)
 
-    for future in futures:
-        future.add_done_callback(wake)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await ended.wait()
+    async def sleep(self, seconds: float) -> None:
+        """Sleep."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._woken.wait()
+        self._woken.clear()

@@ -7,20 +7,22 @@ source. The cursor moves only when its result is collected, so a look that fails
 
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
+from zlib import crc32
 
 from airflow_lakeflow_triggers.calendars.spans import back_off
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import Acknowledging, Poll, Position, Source
-from airflow_lakeflow_triggers.sources.opening import Opening
+from airflow_lakeflow_triggers.sources.opening import Connections, Opening
 from airflow_lakeflow_triggers.sources.stores.base import Listing
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 from airflow_lakeflow_triggers.watching import rules
 from airflow_lakeflow_triggers.watching.backlog import Backlog
 from airflow_lakeflow_triggers.watching.cursors import apply_moves
+from airflow_lakeflow_triggers.watching.sharing import SharingConnections
 
 HUNG_AFTER = timedelta(seconds=40)
 """A look that shows no progress for this long is reported, though its result still counts if it comes."""
@@ -45,8 +47,11 @@ def call_now(function: Callable[[], Any]) -> "Future[Any]":
 
 @dataclass
 class _Look:
+    """:param as_of: It shows all that happened before this. If it is shared, that is a little before it started."""
+
     started: datetime
-    future: "Future[tuple[Source, Poll, datetime]]" = field(default_factory=Future)
+    as_of: datetime
+    future: "Future[tuple[Source, Poll, datetime]]"
 
 
 class Follower:
@@ -54,10 +59,15 @@ class Follower:
     One place, its cursor in memory, and its backlog.
 
     :param since: The time before which its data is the baseline. It is not looked at until that is known.
+    :param wake: Has the next step taken at once. With it, looks are shared, and local folders are listened to.
     """
 
     def __init__(
-        self, opening: Opening[DataTrigger], cursor: dict[str, Position], since: datetime | None
+        self,
+        opening: Opening[DataTrigger],
+        cursor: dict[str, Position],
+        since: datetime | None,
+        wake: Callable[[], None] | None = None,
     ) -> None:
         self.place = opening.place
         self.backlog = Backlog()
@@ -67,7 +77,15 @@ class Follower:
         self.last_look: datetime | None = None
         self._clock = opening.clock
         self._shown = opening.progress
-        self._opening = replace(opening, held=self.backlog.keys, progress=self._watch_progress)
+        self._wake = wake
+        self._is_notified = False
+        self._rested_at = self._ended_at = self._clock()
+        self._sharing = SharingConnections(opening.connections, self._notify) if wake else None
+        self._phase = crc32(self.place.location.encode(errors="replace")) % 3600 if wake else None
+        connections = cast(Connections, self._sharing or opening.connections)
+        self._opening = replace(
+            opening, connections=connections, held=self.backlog.keys, progress=self._watch_progress
+        )
         self._cursor = cursor
         self._source: Source | None = None
         self._look: _Look | None = None
@@ -117,7 +135,14 @@ class Follower:
             return max(self._alive_at + HUNG_AFTER, self._clock() + rules.FASTEST_POLL)
         if self.since is None:
             return None
-        return self._clock() if self.is_reading_on else self._due
+        if self.is_reading_on:
+            return self._ended_at
+        return min(self._due, self._rested_at) if self._is_notified and not self._failure else self._due
+
+    def _notify(self) -> None:
+        self._is_notified = True
+        if self._wake:
+            self._wake()
 
     def look_by(self, moment: datetime) -> None:
         """See that a look begins at this moment or soon after."""
@@ -150,14 +175,18 @@ class Follower:
             return opened, opened.poll(self._cursor, since), self._clock()
 
         self._alive_at = self._clock()
-        self._look = _Look(self._alive_at, launch(look))
+        as_of = max(due, self._ended_at) if self._sharing and due <= self._alive_at else self._alive_at
+        if self._sharing:
+            self._sharing.as_of = as_of
+        self._is_notified = False
+        self._look = _Look(self._alive_at, as_of, launch(look))
 
     def end_look(self, time_limit: timedelta) -> "Looked | None":
         """Take in the look that was going on, if it has ended or must be given up."""
         look = self._look
         if look is None or not (look.future.done() or self._clock() - look.started > time_limit):
             return None
-        self._look, self.last_look = None, look.started
+        self._look, self.last_look, self._ended_at = None, look.as_of, self._clock()
         try:
             if not look.future.done():
                 self._stuck.append(look.future)
@@ -176,8 +205,10 @@ class Follower:
             self._failures += 1
             return Looked(None, Poll())
         self._take_in(poll)
-        self._failure, self._failures, self.last_good_look = None, 0, look.started
-        self._due = rules.next_poll(self.specs, ended, ended - look.started, poll)
+        self._failure, self._failures, self.last_good_look = None, 0, look.as_of
+        self._due = rules.next_poll(self.specs, ended, ended - look.started, poll, self._phase)
+        # However often it is notified, a costly look takes no more than a fifth of the time.
+        self._rested_at = ended + (ended - look.started) * 4
         return Looked(ended - look.started, poll)
 
     def _take_in(self, poll: Poll) -> None:

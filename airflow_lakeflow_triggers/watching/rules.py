@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from airflow_lakeflow_triggers.sources.base import Change, Details, Poll
+from airflow_lakeflow_triggers.sources.stores.base import EPOCH
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 
 FASTEST_POLL = timedelta(seconds=5)
 SLOWEST_POLL = timedelta(seconds=60)
+# Each divides the next, so that those who look less often still look with the others.
+_STRETCHES = (FASTEST_POLL, timedelta(seconds=10), timedelta(seconds=30), SLOWEST_POLL)
 
 
 def interval_of(specs: Sequence[DataTrigger]) -> timedelta | None:
@@ -19,17 +22,25 @@ def interval_of(specs: Sequence[DataTrigger]) -> timedelta | None:
     return None
 
 
-def next_poll(specs: Sequence[DataTrigger], now: datetime, cost: timedelta, poll: Poll) -> datetime:
-    """Return when to look again: after the set interval, the source's, or ten times what a look takes."""
-    interval = interval_of(specs) or poll.pause
-    if interval:
-        regular = now + interval
-    else:
-        # On the second, so that watchers wake together: waking costs more than a small look does.
-        regular = (now + min(max(cost * 10, FASTEST_POLL), SLOWEST_POLL)).replace(microsecond=0)
+def next_poll(
+    specs: Sequence[DataTrigger], now: datetime, cost: timedelta, poll: Poll, phase: int | None = None
+) -> datetime:
+    """
+    Return when to look again: after the set interval, the source's, or about ten times what a look takes.
+
+    :param phase: A number of seconds by which all who watch this place keep time, so as to look together.
+    """
+    stretched = next((each for each in _STRETCHES if each >= cost * 7), SLOWEST_POLL)
+    interval = interval_of(specs) or poll.pause or stretched
+    regular = now + interval if phase is None else _on_the_beat(now, interval, phase)
     if poll.again_in is None:
         return regular
     return min(regular, now + max(poll.again_in, cost * 2))
+
+
+def _on_the_beat(now: datetime, interval: timedelta, phase: int) -> datetime:
+    zero = EPOCH + timedelta(seconds=phase)
+    return zero + ((now - zero) // interval + 1) * interval
 
 
 def quiet_at(spec: DataTrigger, last_change: datetime | None) -> datetime | None:

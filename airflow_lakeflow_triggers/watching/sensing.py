@@ -26,6 +26,7 @@ class Sensing:
     One sensor's search for changes.
 
     :param store: Where the cursor is kept, or ``None`` to look from the spec's ``since`` and keep nothing.
+    :param wake: For one that stays to look again: called on any thread when it should do so at once.
     """
 
     def __init__(
@@ -36,11 +37,12 @@ class Sensing:
         *,
         purpose: Purpose = "sensor",
         progress: Callable[[Listing], Listing] = iter,
+        wake: Callable[[], None] | None = None,
     ) -> None:
         self._memory = memory = SensorMemory(spec, store) if store else None
         self._tracker = Tracker(
             [spec],
-            Surroundings(connections, purpose, progress, state=store),
+            Surroundings(connections, purpose, progress, state=store, wake=wake),
             memory.load() if memory else {},
             dict.fromkeys(spec.places, spec.since or BEGINNING),
             resuming=[spec.key] if memory and memory.has_more else [],
@@ -59,9 +61,9 @@ class Sensing:
         """The sources that do not exist yet."""
         return self._tracker.missing
 
-    def look(self) -> bool:
-        """Look once, and return whether there are changes to take."""
-        self._tracker.look(everywhere=True)
+    def look(self, *, everywhere: bool = True) -> bool:
+        """Look once, at every place or at those that are due, and return whether there are changes to take."""
+        self._tracker.look(everywhere=everywhere)
         if message := describe_errors(self._tracker.errors, self._redact):
             raise SourceError(message)
         tracked, held = self._tracked, self._tracked.held

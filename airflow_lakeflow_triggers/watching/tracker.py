@@ -31,6 +31,7 @@ class Surroundings:
     How sources are reached.
 
     :param time_limit: After how long a look is given up.
+    :param wake: Has the next step taken at once, when called on any thread.
     """
 
     connections: Connections
@@ -40,6 +41,7 @@ class Surroundings:
     time_limit: timedelta = timedelta(minutes=15)
     clock: Clock = utc_now
     state: StateStore | None = None
+    wake: Callable[[], None] | None = None
 
 
 class Taken(NamedTuple):
@@ -146,7 +148,9 @@ class Tracker:
                 state=around.state,
                 clock=around.clock,
             )
-            follower = self.followers[place] = Follower(opening, cursors.get(place, {}), since.get(place))
+            follower = self.followers[place] = Follower(
+                opening, cursors.get(place, {}), since.get(place), around.wake
+            )
             for spec in its_specs:
                 self.triggers[spec.key].followers.append(follower)
         self.labels = labels_of(self.followers)
@@ -155,11 +159,6 @@ class Tracker:
     def next_look(self) -> datetime | None:
         """When a place next needs attention."""
         return min(filter(None, (follower.due for follower in self.followers.values())), default=None)
-
-    @property
-    def looking(self) -> "list[Future[Any]]":
-        """The looks that are going on."""
-        return [follower.looking for follower in self.followers.values() if follower.looking]
 
     @property
     def errors(self) -> dict[str, Exception]:
@@ -200,10 +199,12 @@ class Tracker:
         everywhere: bool = False,
     ) -> list[Looked]:
         """Look at each place that is due, and take in the looks that have ended."""
-        earlier = self.looking
+        earlier = self._looking()
         for place, follower in self.followers.items():
             follower.begin_look(self._around.launch, partial(unsaved, place), if_due=not everywhere)
-        wait([future for future in self.looking if future not in earlier], _PROMPT_SECONDS)
+        begun = [future for future in self._looking() if future not in earlier]
+        for slow in wait(begun, _PROMPT_SECONDS).not_done:
+            slow.add_done_callback(self._wake)
         looks = []
         for follower in self.followers.values():
             if looked := follower.end_look(self._around.time_limit):
@@ -216,6 +217,13 @@ class Tracker:
             if each.resuming and all(follower.has_seen_all for follower in each.followers) and not each.held:
                 each.resuming = False
         return looks
+
+    def _looking(self) -> "list[Future[Any]]":
+        return [follower.looking for follower in self.followers.values() if follower.looking]
+
+    def _wake(self, _: object) -> None:
+        if self._around.wake:
+            self._around.wake()
 
     def _note_activity(self, follower: Follower, looked: Looked) -> None:
         now = self._around.clock()

@@ -1,9 +1,7 @@
 """A watcher: a proposer that is replaced whenever it fails, its report, and its alarms. It never fails silently."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future
 from datetime import datetime, timedelta
-from typing import Any
 
 from airflow_lakeflow_triggers.calendars.spans import back_off
 from airflow_lakeflow_triggers.stored import StateError
@@ -38,11 +36,6 @@ class Watcher:
         self._failures = 0
         self._nudging: Resending | None = Resending()
         self._sounding: dict[tuple[str, datetime], Resending | None] = {}
-
-    @property
-    def looking(self) -> "list[Future[Any]]":
-        """The looks that are going on. The end of one is a reason to take the next step early."""
-        return self._running[0].tracker.looking if self._running else []
 
     def step(self) -> Turn:
         """Do what is due. This raises only if even a report cannot be saved."""

@@ -51,4 +51,4 @@ def test_trickle_of_messages_from_a_fake_queue_does_not_keep_a_look_from_ending(
     files = FileSource(Opening(spec.places[0], [spec], None), LocalStore(str(tmp_path)))
     source = EventSource(files, SimpleNamespace(receive=receive), "b/in", timedelta(1), lambda: len(sent) / 2)
     source.poll({}, BEGINNING)
-    assert len(sent) == 3
+    assert len(sent) == 1

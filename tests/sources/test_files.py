@@ -52,11 +52,11 @@ def test_change_describes_the_file(tmp_path):
     }
 
 
-def test_file_fires_only_once_it_has_stopped_growing(tmp_path):
+def test_file_that_is_opened_again_and_again_fires_only_once_it_has_stopped_growing(tmp_path):
     world = World(FileArrival(tmp_path, poll_interval=1))
     for size in range(1, 20):
         write(tmp_path / "a", "x" * size)
-        assert world.wait(0.9 if size == 1 else 1) == []
+        assert world.wait(0.4 if size == 1 else 1) == []
     assert [[change["size"] for change in run] for run in world.wait()] == [[19]]
 
 

@@ -35,6 +35,7 @@ class LocalStore(Store):
         pending: list[tuple[str, tuple[tuple[int, int], ...]]] = [("", ((top.st_dev, top.st_ino),))]
         while pending:
             folder, ancestors = pending.pop()
+            self._entering(folder)
             try:
                 # With a descriptor, each stat resolves one name and not the whole path.
                 descriptor = os.open(self._root + folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -60,6 +61,9 @@ class LocalStore(Store):
                                 pending.append((f"{folder}{entry.name}/", (*ancestors, node)))
             finally:
                 os.close(descriptor)
+
+    def _entering(self, folder: str) -> None:
+        """Hear that a folder is about to be listed."""
 
     def stamp(self, path: str) -> Stamp | None:
         try:

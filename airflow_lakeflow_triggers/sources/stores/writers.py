@@ -39,7 +39,7 @@ _is_local_by_device: dict[int, bool] = {}
 def inspect_writing(path: str, stamp: Stamp) -> Writing:
     """Return what this machine knows of the writing of a file that was listed with this stamp."""
     try:
-        if not _is_on_a_local_disk(path):
+        if not is_on_a_local_disk(path):
             return Writing()
         is_open = _is_open_for_writing(path)
         stat = os.stat(path)
@@ -50,10 +50,13 @@ def inspect_writing(path: str, stamp: Stamp) -> Writing:
     return Writing(is_open, time.time() - stat.st_ctime)
 
 
-def _is_on_a_local_disk(path: str) -> bool:
+def is_on_a_local_disk(path: str) -> bool:
+    """Return whether only this machine can write to a path, or to the nearest folder above it that exists."""
+    while not os.path.exists(path):
+        path = os.path.dirname(path.rstrip("/")) or "/"
     device = os.stat(path).st_dev
     if device not in _is_local_by_device:
-        real = os.path.realpath(path)
+        real = os.path.realpath(path) + "/"
         kinds = {each.mountpoint.rstrip("/") + "/": each.fstype for each in psutil.disk_partitions(all=True)}
         nearest = max((mount for mount in kinds if real.startswith(mount)), key=len, default="")
         _is_local_by_device[device] = kinds.get(nearest) in _LOCAL_DISKS
