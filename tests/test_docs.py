@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib import import_module
 from textwrap import dedent
 
 import pytest
@@ -10,7 +11,9 @@ from airflow.sdk import DAG
 from airflow.serialization.serialized_objects import DagSerialization
 
 from airflow_lakeflow_triggers import load_jobs
+from airflow_lakeflow_triggers.specs.data import load_trigger
 from tests.support import ROOT, write
+from tests.watching.world import World
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -54,3 +57,17 @@ def test_links_lead_somewhere(page):
     for path, heading in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
         assert (page.parent / path).exists(), path
         assert not heading or f"# {heading.replace('-', ' ')}\n" in (page.parent / path).read_text().lower()
+
+
+def test_source_that_the_architecture_page_adds_works(sql, tmp_path, monkeypatch):
+    [source] = re.findall(
+        r"```python\n(# tickets.py.*?)```", (ROOT / "docs" / "architecture.md").read_text(), re.DOTALL
+    )
+    write(tmp_path / "tickets.py", source)
+    monkeypatch.syspath_prepend(tmp_path)
+    stored = import_module("tickets").NewTicket(conn_id="db", table="t").dump()
+    sql("INSERT INTO t (id) VALUES (1)")
+    world = World(load_trigger(stored))
+    assert world.wait() == []
+    sql("INSERT INTO t (id) VALUES (2)")
+    assert world.wait() == [[{"id": 2}]]
