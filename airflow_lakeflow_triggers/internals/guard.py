@@ -14,7 +14,7 @@ from typing import Any
 
 from airflow.models.log import Log
 from sqlalchemy import delete, event, select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.orm import Session, SessionTransaction
 
 from airflow_lakeflow_triggers.errors import LakeflowError
@@ -70,7 +70,7 @@ def _begin(session: Session) -> SessionTransaction:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
     try:
         session.flush()  # What Airflow has pending is its own, and must outlive a rollback of ours.
-    except DBAPIError as error:
+    except SQLAlchemyError as error:
         _abandon(session, error)
         raise
     return session.begin_nested()
@@ -84,7 +84,7 @@ def _undo(session: Session, savepoint: SessionTransaction) -> None:
         raise
 
 
-def _abandon(session: Session, error: DBAPIError) -> None:
+def _abandon(session: Session, error: SQLAlchemyError) -> None:
     """
     Have the commit of a lost transaction raise the error that lost it, so that Airflow tries it again.
 

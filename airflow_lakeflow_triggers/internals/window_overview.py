@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from itertools import islice
 from typing import Any
 
 from airflow.models.dag import DagModel
@@ -44,19 +45,24 @@ def window_dags(
 
 
 def _window_dag(runs: WindowRuns) -> dict[str, Any]:
-    due, known = runs.spec.due_by(utc_now()), runs.on_record()[-_WINDOWS_COUNTED:]
-    rows = runs.rows(range(known.start, min(known.stop + _WINDOWS_SHOWN, max(due.stop, known.stop))))
+    grid, due, known = runs.spec.grid, runs.spec.due_by(utc_now()), runs.on_record()
+    recent, older = known[-_WINDOWS_COUNTED:], known[:-_WINDOWS_COUNTED]
+    listed = range(recent.start, min(known.stop + _WINDOWS_SHOWN, max(due.stop, known.stop)))
+    # Of older windows only the first that did not succeed are counted, so that a failure never ages out of sight.
+    troubles = [indexes[:_WINDOWS_SHOWN] for indexes in islice(runs.unsettled(older), _WINDOWS_SHOWN)]
+    rows = list(dict.fromkeys(row for indexes in (*troubles, listed) for row in runs.rows(indexes)))
     counts = Counter(row.state for row in rows)
-    counts["pending"] += max(0, due.stop - known.start - len(rows))
-    windows, previous = [], -1
+    counts["pending"] += max(0, due.stop - listed.stop)
+    windows, expected = [], known.start
     for place in _places_shown(rows):
-        windows.append({**runs.describe(rows[place]), "left_out_before": place - previous - 1})
-        previous = place
+        index = grid.index_at(rows[place].window.start)
+        windows.append({**runs.describe(rows[place]), "left_out_before": index - expected})
+        expected = index + 1
     # Beside a state, "waiting for" would be read as what it is doing now.
     entry = {"source": runs.spec.describe("depending on"), "counts": dict(+counts), "windows": windows}
     if problem := runs.problem:
         return entry | _stopped(problem)
-    if set(+counts) == {"success"} and not runs.spec.grid.exists(known.stop):
+    if set(+counts) == {"success"} and not grid.exists(known.stop):
         return entry | {"state": "ok", "reason": "Its last window has run."}
     waits = (f"Waiting for {describe_wait(each)}." for each in windows if each["state"] == "waiting")
     reason = next(waits, None)

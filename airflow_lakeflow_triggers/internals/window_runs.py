@@ -5,7 +5,7 @@ Airflow's own commands work on the metadata database too. Its REST API could not
 transaction, and a later window would then pass its gate on an earlier one's old success.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property, partial
@@ -126,6 +126,13 @@ class WindowRuns:
         if not stretches:
             return range(grid.first, grid.first)
         return grid.overlapping(Window(stretches[0].start, stretches[-1].end))
+
+    def unsettled(self, indexes: range) -> Iterator[range]:
+        """Yield the numbers of those of the windows that have not succeeded, without listing those that have."""
+        if indexes:
+            grid = self.spec.grid
+            span = Window(grid.window(indexes[0]).start, grid.window(indexes[-1]).end)
+            yield from map(grid.overlapping, self._record.without_success(span))
 
     def describe(self, row: Row) -> dict[str, Any]:
         """Return a window as plain JSON, with the oldest unfinished window of each thing that it waits for."""
