@@ -124,7 +124,7 @@ def next_starts(entry: ProjectEntry, after: datetime, count: int) -> list[dateti
 
 def describe(entry: ProjectEntry) -> str:
     """Say in words what starts a job."""
-    return "; ".join(each.spec.describe() for each in entry.triggers) or (
+    return "; ".join(each.describe() for each in entry.triggers) or (
         "Manual" if entry.plan else "Not known yet"
     )
 

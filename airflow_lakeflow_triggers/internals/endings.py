@@ -24,6 +24,8 @@ from airflow_lakeflow_triggers.stored import completions_asset
 
 # Two schedulers' clocks differ, and they may commit in another order than their runs ended.
 _DISORDER = timedelta(minutes=1)
+# Runs whose condition was unmet are never entries, so any number may follow the newest entry.
+_MOST_AT_ONCE = 500
 
 
 def record_ending(dag_run: DagRun) -> None:
@@ -65,7 +67,8 @@ def _endings(session: Session, dag_id: str, *conditions: ColumnElement[bool]) ->
     runs = session.execute(
         select(DagRun.run_id, DagRun.state, DagRun.end_date)
         .where(DagRun.dag_id == dag_id, DagRun.state.in_(State.finished_dr_states), *conditions)
-        .order_by(DagRun.end_date, DagRun.id)
+        .order_by(DagRun.end_date.desc(), DagRun.id.desc())
+        .limit(_MOST_AT_ONCE)
     ).all()
     marks = select(XComModel.run_id, XComModel.key).where(
         XComModel.dag_id == dag_id,
@@ -76,7 +79,8 @@ def _endings(session: Session, dag_id: str, *conditions: ColumnElement[bool]) ->
     skipped = dict(session.execute(marks).all()) if runs else {}
     endings = []
     # Both kinds of skipped run show as successes. Lakeflow fails one that had no room, and never starts the other.
-    for run_id, state, ended_at in runs:
+    for run_id, state, ended_at in reversed(runs):
+        assert ended_at is not None
         has_succeeded = state == DagRunState.SUCCESS and run_id not in skipped
         if skipped.get(run_id) != UNMET_KEY:
             endings.append(Ending(run_id, "success" if has_succeeded else "failed", plain(ended_at)))

@@ -28,6 +28,10 @@ class JobTrigger:
     location: str | None = None
     condition: SqlCondition | None = None
 
+    def describe(self) -> str:
+        """Say in a line of plain words when it starts runs."""
+        return self.spec.describe() + (", if its sql_condition holds" if self.condition else "")
+
 
 @dataclass(frozen=True, slots=True)
 class Step:

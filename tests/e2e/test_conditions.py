@@ -66,7 +66,7 @@ def test_jobs_condition_skips_a_time_and_holds_back_a_completion(dag, airflow, d
           jobs:
             up:
               triggers:
-                - schedule: {quartz_cron_expression: "0/20 * * * * ?", timezone_id: UTC}
+                - schedule: {quartz_cron_expression: "0/10 * * * * ?", timezone_id: UTC}
                   sql_condition: {warehouse_id: w, file: {path: first.sql}}
               tasks: [{task_key: t, condition_task: {op: EQUAL_TO, left: a, right: a}}]
             down:

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from threading import Barrier
 
 import pytest
 from deltalake import DeltaTable
@@ -8,9 +9,10 @@ from deltalake import DeltaTable
 from airflow_lakeflow_triggers import TableUpdate
 from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.sources import delta
+from airflow_lakeflow_triggers.sources.base import BEGINNING
 from airflow_lakeflow_triggers.watching.sensing import Sensing
 from tests.support import append_rows, write
-from tests.watching.world import World
+from tests.watching.world import Folder, World
 
 
 def commits(world, seconds=10):
@@ -108,3 +110,20 @@ def test_commit_timed_in_a_finer_unit_fires_with_its_true_time(tmp_path, per_sec
     write(commit_file(tmp_path, 0), "\n".join(map(json.dumps, lines)))
     [[change]] = World(TableUpdate(tmp_path, since="2027-01-01")).wait()
     assert change["committed_at"] == "2027-01-04T10:00:00+00:00"
+
+
+def test_backlog_in_an_object_store_is_read_side_by_side_and_fires_in_order():
+    together = Barrier(4, timeout=60)
+
+    class Bucket(Folder):
+        reads_in_parallel = True
+
+        def read(self, path):
+            together.wait()
+            return b'{"add": {"dataChange": true}}'
+
+    log = Bucket()
+    for version in range(8):
+        log.put(f"{version:020}.json")
+    changes = delta.DeltaSource("t", log).poll({"t": {"version": -1}}, BEGINNING).changes
+    assert [change.details["version"] for change in changes] == list(range(8))

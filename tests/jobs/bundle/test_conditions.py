@@ -105,6 +105,7 @@ def test_condition_of_a_clock_is_its_runs_first_task(read_trigger, written, conn
     project = read_trigger({**HOURLY, "sql_condition": written}, connections=connections)
     plan = plans(project)["down"]
     assert (findings(project), plan.triggers[0].condition.to_json()) == ([], expected.to_json())
+    assert plan.triggers[0].describe().endswith(", if its sql_condition holds")
     assert [task.task_id for task in build_dag(plan).roots] == ["lakeflow.condition"]
 
 
