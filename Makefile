@@ -26,6 +26,8 @@ test-3.14: .venv-3.14/ready
 
 bench: .venv/ready .venv-all/ready
 	.ci/install-servers
+	[ -x .servers/dagster/bin/dagster-daemon ] || { .venv-all/bin/uv venv --quiet --clear --python .venv-all/bin/python .servers/dagster \
+		&& .venv-all/bin/uv pip install --quiet --python .servers/dagster 'dagster>=1.13,<2'; }
 	.venv-all/bin/python -m benchmarks $(ONLY)
 
 lint: .venv-all/ready

@@ -1,10 +1,10 @@
-"""From a change to the start of the first task of the user's own, through each interface."""
+"""From a change to the first line of the user's own code, through each interface, beside Dagster and the floor."""
 
 import random
 import time
-from datetime import datetime
 from statistics import median
 
+from benchmarks.dagster_peer import dagster
 from benchmarks.live import running
 from benchmarks.measure import SCRATCH, report
 from demo.sandbox import wait_for
@@ -12,50 +12,90 @@ from tests.support import append_rows, write
 
 DAGS = """
 with LakeflowDag("files", FileArrival(DATA / "files")):
-    work()
+    note_the_time()
 with LakeflowDag("table", TableUpdate(DATA / "table")):
-    work()
+    note_the_time()
 with DAG("sensor"):
-    FileArrivalSensor(task_id="wait", url=str(DATA / "sensor")) >> work()
-with DAG("stock"):
-    FileSensor(task_id="wait", filepath=str(DATA / "stock" / "0"), deferrable=True) >> work()
+    FileArrivalSensor(task_id="wait", url=str(DATA / "sensor")) >> note_the_time()
+with DAG("floor"):
+    note_the_time()
 globals().update(load_jobs(DATA / "job.yml"))
-with DAG("warm_up"):
-    work()
 """
 JOB = f"""
 resources:
   jobs:
     job:
       trigger: {{file_arrival: {{url: {SCRATCH}/job}}}}
-      tasks: [{{task_key: work, spark_python_task: {{python_file: nothing.py}}}}]
+      tasks: [{{task_key: work, spark_python_task: {{python_file: note.py}}}}]
 """
-NAMES = {"files": "FileArrival", "table": "TableUpdate", "job": "job YAML", "sensor": "FileArrivalSensor"}
+ROUNDS = 7
 
 
-def latency(airflow, dag_id, number):
-    if dag_id in ("sensor", "stock"):
-        run = airflow.api(f"dags/{dag_id}/dagRuns", "POST", {"logical_date": None})
-        wait_for(lambda: airflow.tasks(run)["wait"]["state"] == "deferred", "the sensor")
-    time.sleep(random.uniform(1, 6))
-    append_rows(SCRATCH / "table") if dag_id == "table" else write(SCRATCH / dag_id / str(number))
-    changed = time.time()
-    run = airflow.finished(dag_id, number + 1)[-1]
-    return datetime.fromisoformat(airflow.tasks(run)["work"]["start_date"]).timestamp() - changed
+def start_run(airflow, dag_id):
+    return airflow.api(f"dags/{dag_id}/dagRuns", "POST", {"logical_date": None})
+
+
+def latency(name, change, prepare=None):
+    """Make a change at a random moment, and return the seconds until the user's code notes the time."""
+    began = SCRATCH / f"{name}.began"
+    began.unlink(missing_ok=True)
+    if prepare:
+        prepare()
+    time.sleep(random.uniform(2, 7))
+    changed = change() or time.time()
+    wait_for(began.exists, f"{name} to begin", every=0.2)
+    return began.stat().st_mtime - changed
+
+
+def compare(title, contestants, rounds=ROUNDS):
+    """They take turns, after one round to warm up."""
+    random.seed(0)
+    samples = {label: [] for label in contestants}
+    for _ in range(rounds + 1):
+        for label, arguments in contestants.items():
+            samples[label].append(latency(*arguments))
+    for kind in (median, max):
+        report(
+            f"{title}, {kind.__name__} of {rounds}",
+            {label: kind(each[1:]) for label, each in samples.items()},
+        )
+
+
+def floor(airflow):
+    def request():
+        asked = time.time()
+        start_run(airflow, "floor")
+        return asked
+
+    return "floor", request
+
+
+def new_file(name):
+    def land():
+        write(SCRATCH / name / str(time.time_ns()))
+
+    return name, land
 
 
 if __name__ == "__main__":
-    random.seed(0)
     write(SCRATCH / "job.yml", JOB)
-    write(SCRATCH / "nothing.py", "")
-    with running(DAGS) as (airflow, _):
+    write(SCRATCH / "note.py", f"open({str(SCRATCH / 'job.began')!r}, 'w').close()")
+    for name in ("files", "job", "sensor"):
+        (SCRATCH / name).mkdir()
+    with running(DAGS) as (airflow, _), dagster():
         for dag_id in ("files", "table", "job"):
             airflow.watching(dag_id)
-        airflow.api("dags/warm_up/dagRuns", "POST", {"logical_date": None})
-        airflow.finished("warm_up")
-        figures = {}
-        for dag_id, name in NAMES.items():
-            samples = [latency(airflow, dag_id, number) for number in range(5)]
-            figures |= {f"{name}, {kind.__name__} of 5": kind(samples) for kind in (median, max)}
-        figures["Airflow's FileSensor, deferred, defaults (once)"] = latency(airflow, "stock", 0)
-    report("From a change to the first user task, polling every 5 s", figures)
+
+        def defer_sensor():
+            run = start_run(airflow, "sensor")
+            wait_for(lambda: airflow.tasks(run)["wait"]["state"] == "deferred", "the sensor")
+
+        contestants = {
+            "FileArrival": new_file("files"),
+            "TableUpdate": ("table", lambda: append_rows(SCRATCH / "table")),
+            "job YAML, in a process of its own": new_file("job"),
+            "FileArrivalSensor": (*new_file("sensor"), defer_sensor),
+            "Dagster, a sensor at 5 s": new_file("dagster"),
+            "limit: a run started over REST": floor(airflow),
+        }
+        compare("From a local change to the user's code", contestants)

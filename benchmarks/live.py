@@ -16,11 +16,15 @@ from airflow_lakeflow_triggers import *
 from airflow_lakeflow_triggers.sensors import FileArrivalSensor
 DATA = Path({str(SCRATCH)!r})
 work = task(task_id="work")(lambda: None)
+
+@task(task_id="work")
+def note_the_time(dag=None):
+    (DATA / f"{{dag.dag_id}}.began").touch()
 """
 
 
 @contextmanager
-def running(dags):
+def running(dags, python=servers.PLAIN_PYTHON, **environment):
     """Start Airflow with one file of DAGs. Yield it, and its database."""
     with servers.postgres() as database:
         settings = {
@@ -28,7 +32,7 @@ def running(dags):
             "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": 300,
             "AIRFLOW_CONN_FS_DEFAULT": "fs://",
         }
-        sandbox = Sandbox.create(SCRATCH / "airflow", servers.PLAIN_PYTHON, **settings)
+        sandbox = Sandbox.create(SCRATCH / "airflow", python, **settings, **environment)
         write(sandbox.dags / "dags.py", HEADER + dags)
         with sandbox:
             yield sandbox, database

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -56,3 +57,13 @@ def findings(project, kind=None):
 
 def plans(project):
     return {entry.key: entry.plan for entry in project.entries if entry.plan}
+
+
+def first_release(folder):
+    """Unpack the first release from this checkout's history, or return ``None`` if it has none."""
+    archive = subprocess.run(["git", "archive", "6a480e3"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        return None
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
+    return folder

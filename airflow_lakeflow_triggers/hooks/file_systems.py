@@ -11,7 +11,7 @@ from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.hooks.naming import connection_error, name_login
 from airflow_lakeflow_triggers.sources.stores.base import Store, cause_of
 from airflow_lakeflow_triggers.sources.stores.fsspec import FsspecSession
-from airflow_lakeflow_triggers.sources.stores.sessions import SessionStore
+from airflow_lakeflow_triggers.sources.stores.sessions import ServerStore
 
 
 def open_file_system(url: str, conn_id: str | None) -> Store:
@@ -22,7 +22,7 @@ def open_file_system(url: str, conn_id: str | None) -> Store:
             f'no file system reads "{scheme}://". Check the URL, or install its fsspec package.'
         )
     first = _log_in(url, conn_id)
-    return SessionStore(partial(_log_in, url, conn_id), first.path_of(url), name_login(conn_id), first)
+    return ServerStore(partial(_log_in, url, conn_id), first.path_of(url), name_login(conn_id), first)
 
 
 def _log_in(url: str, conn_id: str | None) -> FsspecSession:

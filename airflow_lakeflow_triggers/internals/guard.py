@@ -26,14 +26,14 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Outcome:
+class Guarded:
     """Says, after a guarded block, whether what it wrote was kept."""
 
     succeeded: bool = False
 
 
 @contextmanager
-def guarded(session: Session, dag_id: str, purpose: str) -> Iterator[Outcome]:
+def guarded(session: Session, dag_id: str, purpose: str) -> Iterator[Guarded]:
     """
     Run a block in a savepoint, and carry on after it whatever it raises.
 
@@ -43,7 +43,7 @@ def guarded(session: Session, dag_id: str, purpose: str) -> Iterator[Outcome]:
     :param purpose: What the block does, in words that follow "The scheduler cannot".
     """
     prefix = f"The scheduler cannot {purpose}: "
-    savepoint, outcome = _begin(session), Outcome()
+    savepoint, outcome = _begin(session), Guarded()
     try:
         yield outcome
         _record(session, dag_id, prefix, None)

@@ -1,6 +1,5 @@
 """A live Airflow on the first release, with work half-done everywhere, is upgraded and finishes it all, once."""
 
-import subprocess
 import time
 from datetime import UTC, datetime
 
@@ -9,11 +8,10 @@ import pytest
 from demo.sandbox import Sandbox, wait_for
 from tests import servers
 from tests.slow.conftest import QUICK_RECOVERY
-from tests.support import ROOT, write
+from tests.support import ROOT, first_release, write
 
 pytestmark = pytest.mark.servers
 
-FIRST_RELEASE = "6a480e3"
 DAGS = """
 @task
 def work(changes=(), run_id=None, dag_run=None):
@@ -39,13 +37,9 @@ with LakeflowDag(f"{ID}_windows", TumblingWindow("2026-01-01", "1 day", "2026-01
 
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory):
-    archive = subprocess.run(
-        ["git", "archive", FIRST_RELEASE, "airflow_lakeflow_triggers"], cwd=ROOT, capture_output=True
-    )
-    if archive.returncode:
+    old = first_release(tmp_path_factory.mktemp("first-release"))
+    if old is None:
         pytest.skip("this checkout has no history, so the first release is not to be had")
-    old = tmp_path_factory.mktemp("first-release")
-    subprocess.run(["tar", "x"], cwd=old, input=archive.stdout, check=True)
     with servers.postgres() as database:
         settings = {**QUICK_RECOVERY, "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database.url, "PYTHONPATH": old}
         with Sandbox.create(tmp_path_factory.mktemp("airflow"), servers.PLAIN_PYTHON, **settings) as sandbox:

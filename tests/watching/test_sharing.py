@@ -9,7 +9,6 @@ from collections import deque
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import wraps
-from pathlib import Path
 
 import pytest
 
@@ -18,36 +17,11 @@ from airflow_lakeflow_triggers.sources import notified
 from airflow_lakeflow_triggers.sources.events import Message
 from airflow_lakeflow_triggers.sources.stores import writers
 from airflow_lakeflow_triggers.sources.stores.local import LocalStore
-from airflow_lakeflow_triggers.triggers.data import seconds_until
-from airflow_lakeflow_triggers.triggers.threads import Sleeper, Worker, launch
 from airflow_lakeflow_triggers.watching import rules
 from tests.support import append_rows, write
-from tests.watching.world import Folder, World
+from tests.watching.world import Folder, LiveWorld
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has inotify")
-
-
-class LiveWorld(World):
-    def __init__(self, spec, **options):
-        self.sleeper = Sleeper()
-        super().__init__(spec, launch=launch, wake=self.sleeper.wake, **options)
-
-    def now(self):
-        return datetime.now(UTC)
-
-    async def run(self):
-        [(asset, watcher)], worker = self.watchers.items(), Worker()
-        while True:
-            turn = await worker.call(watcher.step)
-            if turn.messages:
-                self.deliver([(asset, message) for message in turn.messages])
-            await self.sleeper.sleep(seconds_until(turn.next_at))
-
-    @property
-    def given(self):
-        return [
-            Path(change.get("path", str(change.get("version")))).name for run in self.runs for change in run
-        ]
 
 
 async def until(condition):

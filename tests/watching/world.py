@@ -10,6 +10,8 @@ from airflow_lakeflow_triggers.dags.conditions import alternatives_of, condition
 from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.sources.stores.base import Store, make_stamp, nanoseconds
 from airflow_lakeflow_triggers.stored import ledger_asset, twin_assets
+from airflow_lakeflow_triggers.triggers.data import seconds_until
+from airflow_lakeflow_triggers.triggers.threads import Sleeper, Worker, launch
 from airflow_lakeflow_triggers.watching.chain import commit
 from airflow_lakeflow_triggers.watching.first_look import FIRST_SEEN_KEY, FirstSeen
 from airflow_lakeflow_triggers.watching.ledger import Ledger, RunRecord
@@ -212,3 +214,28 @@ class Folder(Store):
 
     def read(self, path):
         return self.content[path].encode()
+
+
+class LiveWorld(World):
+    """One watcher on real threads and real time, as a triggerer runs it."""
+
+    def __init__(self, spec, **options):
+        self.sleeper = Sleeper()
+        super().__init__(spec, launch=launch, wake=self.sleeper.wake, **options)
+
+    def now(self):
+        return datetime.now(UTC)
+
+    async def run(self):
+        [(asset, watcher)], worker = self.watchers.items(), Worker()
+        while True:
+            turn = await worker.call(watcher.step)
+            if turn.messages:
+                self.deliver([(asset, message) for message in turn.messages])
+            await self.sleeper.sleep(seconds_until(turn.next_at))
+
+    @property
+    def given(self):
+        return [
+            Path(change.get("path", str(change.get("version")))).name for run in self.runs for change in run
+        ]

@@ -6,7 +6,7 @@ from airflow_lakeflow_triggers.errors import import_extra
 from airflow_lakeflow_triggers.hooks.naming import check_type, name_login
 from airflow_lakeflow_triggers.hooks.servers.login import Login
 from airflow_lakeflow_triggers.sources.stores.base import Store
-from airflow_lakeflow_triggers.sources.stores.sessions import SessionStore
+from airflow_lakeflow_triggers.sources.stores.sessions import ServerStore
 
 SERVER_KINDS = {"sftp": "sftp", "ssh": "sftp", "ftp": "ftp", "ftps": "ftp", "smb": "smb"}
 """For each scheme, the name of its module here and of its extra."""
@@ -24,7 +24,7 @@ def open_server(url: str, conn_id: str | None) -> Store:
     if kind == "smb":
         share, path = _split_share(login, path, has_host=bool(authority))
         log_in = partial(log_in, share)
-    return SessionStore(log_in, "/" + path.strip("/"), name_login(conn_id))
+    return ServerStore(log_in, "/" + path.strip("/"), name_login(conn_id))
 
 
 def _split_share(login: Login, path: str, *, has_host: bool) -> tuple[str, str]:

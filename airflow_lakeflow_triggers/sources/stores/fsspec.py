@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.stores.base import Stamp, make_stamp, nanoseconds
-from airflow_lakeflow_triggers.sources.stores.sessions import Entry, Kind, Session
+from airflow_lakeflow_triggers.sources.stores.sessions import FolderEntry, Kind, Session
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -27,7 +27,7 @@ class FsspecSession(Session):
         path: str = self._fs._strip_protocol(url)
         return path.rstrip("/") or path
 
-    def entries(self, folder: str) -> list[Entry]:
+    def entries(self, folder: str) -> list[FolderEntry]:
         self._forget()
         # Not fs.find(): it passes over a folder that it cannot list, whose files would then look deleted.
         found = self._fs.ls(folder, detail=True)
@@ -37,7 +37,7 @@ class FsspecSession(Session):
             if info["type"] in ("file", "directory") and info["name"].strip("/") != folder.strip("/")
         ]
 
-    def follow(self, path: str) -> Entry:
+    def follow(self, path: str) -> FolderEntry:
         self._forget()
         return self._entry(self._fs.info(path))
 
@@ -52,11 +52,11 @@ class FsspecSession(Session):
         # Not every file system that fills this also clears it.
         self._fs.dircache.clear()
 
-    def _entry(self, info: dict[str, Any]) -> Entry:
+    def _entry(self, info: dict[str, Any]) -> FolderEntry:
         name = posixpath.basename(info["name"].rstrip("/"))
         if info["type"] == "directory":
-            return Entry(name, Kind.FOLDER)
-        return Entry(name, Kind.FILE, self._stamp(info))
+            return FolderEntry(name, Kind.FOLDER)
+        return FolderEntry(name, Kind.FILE, self._stamp(info))
 
     def _stamp(self, info: dict[str, Any]) -> Stamp:
         moment = next((info[key] for key in _TIME_KEYS if info.get(key) is not None), None)

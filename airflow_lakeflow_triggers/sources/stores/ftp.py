@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.stores.base import make_stamp, nanoseconds
-from airflow_lakeflow_triggers.sources.stores.sessions import Entry, Kind, Session
+from airflow_lakeflow_triggers.sources.stores.sessions import FolderEntry, Kind, Session
 
 WIRE_ENCODING = "latin-1"
 """What ftplib is told, so that it passes every byte through, and no name can fail a whole listing."""
@@ -70,7 +70,7 @@ class FtpSession(Session):
         # Some servers give no SIZE in text mode.
         ftp.voidcmd("TYPE I")
 
-    def entries(self, folder: str) -> list[Entry]:
+    def entries(self, folder: str) -> list[FolderEntry]:
         with _refusals():
             # Given a path, LIST would read it as a glob, and a missing folder as an empty one.
             self._about("CWD", folder)
@@ -78,16 +78,18 @@ class FtpSession(Session):
                 return [entry for line in self._lines("MLSD") if (entry := _from_facts(line))]
             return self._entries_by_list(folder)
 
-    def _entries_by_list(self, folder: str) -> list[Entry]:
+    def _entries_by_list(self, folder: str) -> list[FolderEntry]:
         if time.monotonic() > self._forget_at:
             self._times, self._forget_at = {}, time.monotonic() + _FORGET_SECONDS
         found, timeless = [], set()
         for line in self._list():
             if line.kind is not Kind.FILE:
-                found.append(Entry(line.name, line.kind))
+                found.append(FolderEntry(line.name, line.kind))
                 continue
             try:
-                found.append(Entry(line.name, Kind.FILE, make_stamp(line.size, self._time_of(folder, line))))
+                found.append(
+                    FolderEntry(line.name, Kind.FILE, make_stamp(line.size, self._time_of(folder, line)))
+                )
             except FileNotFoundError:
                 timeless.add(line)
         if timeless and (still_there := timeless.intersection(self._list())):
@@ -115,14 +117,14 @@ class FtpSession(Session):
         self._times[folder, line.text] = _KnownTime(modified, first_asked, is_final)
         return modified
 
-    def follow(self, path: str) -> Entry:
+    def follow(self, path: str) -> FolderEntry:
         name = posixpath.basename(path)
         with _refusals():
             with suppress(FileNotFoundError):
                 self._about("CWD", path)
-                return Entry(name, Kind.FOLDER)
+                return FolderEntry(name, Kind.FOLDER)
             size, modified = int(self._about("SIZE", path)), _parse_time(self._about("MDTM", path))
-        return Entry(name, Kind.FILE, make_stamp(size, modified))
+        return FolderEntry(name, Kind.FILE, make_stamp(size, modified))
 
     def identify(self, folder: str) -> str:
         with _refusals():
@@ -178,17 +180,17 @@ def parse_line(text: str) -> Line | None:
     )
 
 
-def _from_facts(line: str) -> Entry | None:
+def _from_facts(line: str) -> FolderEntry | None:
     """Read a line of an ``MLSD`` reply, such as ``type=file;size=7;modify=20270131060000; a.csv``."""
     written, _, name = line.partition(" ")
     facts = dict(fact.partition("=")[::2] for fact in written.lower().split(";"))
     if facts.get("type") in ("cdir", "pdir") or name in (".", ".."):
         return None
     if facts.get("type") == "dir":
-        return Entry(name, Kind.FOLDER)
+        return FolderEntry(name, Kind.FOLDER)
     if facts.get("type") == "file" and "size" in facts and "modify" in facts:
-        return Entry(name, Kind.FILE, make_stamp(int(facts["size"]), _parse_time(facts["modify"])))
-    return Entry(name, Kind.LINK)
+        return FolderEntry(name, Kind.FILE, make_stamp(int(facts["size"]), _parse_time(facts["modify"])))
+    return FolderEntry(name, Kind.LINK)
 
 
 def _parse_time(text: str) -> int:

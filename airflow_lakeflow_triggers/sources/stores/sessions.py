@@ -38,7 +38,7 @@ class Kind(Enum):
     """Anything that must be followed before one knows which of the two it is."""
 
 
-class Entry(NamedTuple):
+class FolderEntry(NamedTuple):
     """A name in a folder. Only a file has a stamp."""
 
     name: str
@@ -54,11 +54,11 @@ class Session(Protocol):
     :class:`SourceError` if the server refuses for another reason. Any other error means that the session is lost.
     """
 
-    def entries(self, folder: str) -> list[Entry]:
+    def entries(self, folder: str) -> list[FolderEntry]:
         """List all of one folder."""
         ...
 
-    def follow(self, path: str) -> Entry:
+    def follow(self, path: str) -> FolderEntry:
         """Describe the file or folder that a path leads to."""
         ...
 
@@ -74,7 +74,7 @@ class Session(Protocol):
         """Hang up, without waiting for the server."""
 
 
-class SessionStore(Store):
+class ServerStore(Store):
     """
     The files below ``root``.
 
@@ -138,7 +138,7 @@ class SessionStore(Store):
     def _whole(self, path: str) -> str:
         return posixpath.join(self._root, path) if path else self._root
 
-    def _entries(self, folder: str) -> list[Entry] | None:
+    def _entries(self, folder: str) -> list[FolderEntry] | None:
         """List a folder, or return ``None`` if it is surely not there."""
         try:
             return self._ask(lambda session: session.entries(folder), folder)
@@ -168,7 +168,7 @@ class SessionStore(Store):
             raise _not_a_folder(folder)
         return kind is not Kind.FOLDER
 
-    def _follow(self, path: str) -> Entry | None:
+    def _follow(self, path: str) -> FolderEntry | None:
         whole = self._whole(path)
         try:
             return self._ask(lambda session: session.follow(whole), whole)

@@ -12,7 +12,7 @@ from paramiko.sftp import CMD_CLOSE, CMD_OPENDIR, CMD_READDIR
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.stores.base import make_stamp
-from airflow_lakeflow_triggers.sources.stores.sessions import Entry, Kind, Session
+from airflow_lakeflow_triggers.sources.stores.sessions import FolderEntry, Kind, Session
 
 
 class SftpSession(Session):
@@ -27,7 +27,7 @@ class SftpSession(Session):
         channel.invoke_subsystem("sftp")
         self._sftp: Any = SFTPClient(channel)
 
-    def entries(self, folder: str) -> list[Entry]:
+    def entries(self, folder: str) -> list[FolderEntry]:
         found = (_entry(name, details) for name, details in self._list(folder) if name not in (".", ".."))
         return [entry for entry in found if entry]
 
@@ -43,7 +43,7 @@ class SftpSession(Session):
         # A session that ends is an EOFError too. Then this fails, and the listing with it.
         self._sftp._request(CMD_CLOSE, handle)
 
-    def follow(self, path: str) -> Entry:
+    def follow(self, path: str) -> FolderEntry:
         entry = _entry(posixpath.basename(path), self._sftp.stat(os.fsencode(path)))
         if entry is None:
             raise FileNotFoundError(path)
@@ -62,15 +62,15 @@ class SftpSession(Session):
         self._ssh.close()
 
 
-def _entry(name: str, details: SFTPAttributes) -> Entry | None:
+def _entry(name: str, details: SFTPAttributes) -> FolderEntry | None:
     """Describe a name, unless it is a pipe, a device or the like. A listing may leave out any detail."""
     mode, size, seconds = details.st_mode, details.st_size, details.st_mtime
     if mode is None or S_ISLNK(mode):
-        return Entry(name, Kind.LINK)
+        return FolderEntry(name, Kind.LINK)
     if S_ISDIR(mode):
-        return Entry(name, Kind.FOLDER)
+        return FolderEntry(name, Kind.FOLDER)
     if S_IFMT(mode) and not S_ISREG(mode):
         return None
     if size is None or seconds is None:
-        return Entry(name, Kind.LINK)
-    return Entry(name, Kind.FILE, make_stamp(size, seconds * 10**9))
+        return FolderEntry(name, Kind.LINK)
+    return FolderEntry(name, Kind.FILE, make_stamp(size, seconds * 10**9))

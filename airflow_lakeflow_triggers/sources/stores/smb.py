@@ -13,7 +13,7 @@ from smbprotocol.exceptions import SMBOSError
 from smbprotocol.header import NtStatus
 
 from airflow_lakeflow_triggers.sources.stores.base import make_stamp, nanoseconds
-from airflow_lakeflow_triggers.sources.stores.sessions import Entry, Kind, Session
+from airflow_lakeflow_triggers.sources.stores.sessions import FolderEntry, Kind, Session
 
 _MISSING = (
     NtStatus.STATUS_DELETE_PENDING,
@@ -46,21 +46,21 @@ class SmbSession(Session):
             self.close()
             raise
 
-    def entries(self, folder: str) -> list[Entry]:
+    def entries(self, folder: str) -> list[FolderEntry]:
         found, numbers = [], {}
         with self._request():
             for each in smbclient.scandir(self._share + folder, **self._options):
                 self._has_answered = True
                 if each.is_symlink():
-                    found.append(Entry(each.name, Kind.LINK))
+                    found.append(FolderEntry(each.name, Kind.LINK))
                 elif each.is_dir():
                     numbers[each.name] = each.inode()
                 else:
                     size, modified = each.smb_info.end_of_file, each.smb_info.last_write_time
-                    found.append(Entry(each.name, Kind.FILE, make_stamp(size, nanoseconds(modified))))
+                    found.append(FolderEntry(each.name, Kind.FILE, make_stamp(size, nanoseconds(modified))))
         return found + self._subfolders(folder, numbers, self._numbers_down_to.pop(folder, ()))
 
-    def _subfolders(self, folder: str, numbers: dict[str, int], above: tuple[int, ...]) -> list[Entry]:
+    def _subfolders(self, folder: str, numbers: dict[str, int], above: tuple[int, ...]) -> list[FolderEntry]:
         """Samba lists a link as the folder that it leads to. One that leads back up has the number of one above."""
         if not numbers:
             return []
@@ -68,16 +68,16 @@ class SmbSession(Session):
         for name, number in numbers.items():
             self._numbers_down_to[posixpath.join(folder, name)] = (*above, number)
         return [
-            Entry(name, Kind.LINK if number and number in above else Kind.FOLDER)
+            FolderEntry(name, Kind.LINK if number and number in above else Kind.FOLDER)
             for name, number in numbers.items()
         ]
 
-    def follow(self, path: str) -> Entry:
+    def follow(self, path: str) -> FolderEntry:
         name, found = posixpath.basename(path), self._stat(path)
         if S_ISDIR(found.st_mode):
-            return Entry(name, Kind.FOLDER)
+            return FolderEntry(name, Kind.FOLDER)
         # In whole microseconds, as a listing gives it.
-        return Entry(name, Kind.FILE, make_stamp(found.st_size, found.st_mtime_ns // 1000 * 1000))
+        return FolderEntry(name, Kind.FILE, make_stamp(found.st_size, found.st_mtime_ns // 1000 * 1000))
 
     def identify(self, folder: str) -> Hashable:
         found = self._stat(folder)
