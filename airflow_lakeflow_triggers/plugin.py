@@ -1,10 +1,10 @@
-"""The Airflow plugin."""
+"""The Airflow plugin. Every task of every DAG loads it, so it imports nothing until it is asked for."""
 
 from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
-from airflow_lakeflow_triggers import timetables as _timetables
+from airflow_lakeflow_triggers import timetables
 from airflow_lakeflow_triggers.timetables import completion_listener, ledger_listener, listener
 
 
@@ -19,7 +19,6 @@ class LakeflowPlugin(AirflowPlugin):
     """Registers the timetables, the listeners that they need, and the status page."""
 
     name = "lakeflow"
-    timetables = [getattr(_timetables, name) for name in _timetables.__all__]
     listeners = [listener, ledger_listener, completion_listener]
     fastapi_apps = [{"name": "Lakeflow", "app": _page, "url_prefix": "/lakeflow"}]
     external_views = [
@@ -31,3 +30,8 @@ class LakeflowPlugin(AirflowPlugin):
             "category": "browse",
         }
     ]
+
+    @property
+    def timetables(self) -> list[Any]:  # type: ignore[override]
+        """The timetables that Airflow may deserialise."""
+        return [getattr(timetables, name) for name in timetables.__all__]

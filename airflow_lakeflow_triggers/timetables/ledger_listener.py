@@ -4,8 +4,6 @@ from typing import TYPE_CHECKING
 
 from airflow.listeners import hookimpl
 
-from airflow_lakeflow_triggers.timetables.data_arrival import DataArrivalTimetable
-
 if TYPE_CHECKING:
     from airflow.models.dagrun import DagRun
 
@@ -14,6 +12,7 @@ if TYPE_CHECKING:
 def on_dag_run_running(dag_run: "DagRun", msg: str) -> None:
     """Prepare the run."""
     from airflow_lakeflow_triggers.internals.upkeep import prepare
+    from airflow_lakeflow_triggers.timetables.data_arrival import DataArrivalTimetable
 
     prepare(dag_run, has_ledger=bool(dag_run.dag and isinstance(dag_run.dag.timetable, DataArrivalTimetable)))
 

@@ -4,11 +4,10 @@ from typing import TYPE_CHECKING
 
 from airflow.listeners import hookimpl
 
-from airflow_lakeflow_triggers.specs.windows import TumblingWindow
-from airflow_lakeflow_triggers.timetables.tumbling import TumblingWindowTimetable
-
 if TYPE_CHECKING:
     from airflow.models.dagrun import DagRun
+
+    from airflow_lakeflow_triggers.specs.windows import TumblingWindow
 
 
 @hookimpl
@@ -39,6 +38,8 @@ def _ended(run: "DagRun", cause: str) -> None:
         run_ended(run, spec, cause)
 
 
-def _windows_of(run: "DagRun") -> TumblingWindow | None:
+def _windows_of(run: "DagRun") -> "TumblingWindow | None":
+    from airflow_lakeflow_triggers.timetables.tumbling import TumblingWindowTimetable
+
     timetable = run.dag and run.dag.timetable
     return timetable.spec if isinstance(timetable, TumblingWindowTimetable) else None

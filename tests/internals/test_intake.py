@@ -107,6 +107,14 @@ def test_file_that_lands_while_a_new_dag_is_paused_fires_when_it_is_unpaused(tri
     assert triggerer.names(triggerer.runs("orders", 2)[1]) == ["after a clear"]
 
 
+def test_watcher_is_heard_after_an_edit_to_a_dag_that_has_never_run(triggerer, folder):
+    deploy(triggerer, folder, "files(pattern='*.csv')")
+    triggerer.until(lambda: triggerer.store(triggerer.asset("orders")).get("receipt"))
+    deploy(triggerer, folder, "[files(pattern='*.xml'), files(pattern='*.csv')]")
+    write(folder / "a.xml")
+    assert triggerer.names(*triggerer.runs("orders", 1)) == ["a.xml"]
+
+
 def test_stray_key_in_a_watchers_state_stops_nothing(triggerer, folder):
     deploy(triggerer, folder)
     for key in ("layer/note", "batch/note", "batch/1/x", "layer/"):
