@@ -66,6 +66,8 @@ class Sandbox:
             "CORE__LOAD_EXAMPLES": False,
             "CORE__PARALLELISM": 8,
             "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": sandbox.home / "passwords.json",
+            # By default SQLite waits 5 s for another writer, and the scheduler exits if that is not enough.
+            "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{sandbox.home.resolve()}/airflow.db?timeout=60",
             "DAG_PROCESSOR__BUNDLE_REFRESH_CHECK_INTERVAL": 1,
             "DAG_PROCESSOR__DAG_IMPORTER_CONFIGS": '["airflow_lakeflow_triggers.dags.importer.LakeflowImporter"]',
             "DAG_PROCESSOR__REFRESH_INTERVAL": 1,

@@ -7,8 +7,8 @@ from airflow_lakeflow_triggers.sources.notified import NotifiedSource
 from airflow_lakeflow_triggers.sources.opening import Opening
 from airflow_lakeflow_triggers.sources.stores.notified import NotifiedStore
 from airflow_lakeflow_triggers.sources.unity import unity_lookup
-from airflow_lakeflow_triggers.specs.data import normalise_url
 from airflow_lakeflow_triggers.specs.files import FileArrival
+from airflow_lakeflow_triggers.specs.locations import normalise_url
 
 
 def open_source(opening: Opening[FileArrival]) -> Source:

@@ -8,7 +8,7 @@ from airflow_lakeflow_triggers.sources.history import HistorySource
 from airflow_lakeflow_triggers.sources.iceberg import IcebergSource, iceberg_loader
 from airflow_lakeflow_triggers.sources.opening import Connections, Opening
 from airflow_lakeflow_triggers.sources.unity import UnitySource, Workspace, unity_lookup
-from airflow_lakeflow_triggers.specs.data import normalise_url
+from airflow_lakeflow_triggers.specs.locations import normalise_url
 from airflow_lakeflow_triggers.specs.tables import TableUpdate
 
 

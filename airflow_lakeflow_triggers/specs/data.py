@@ -16,8 +16,6 @@ from airflow_lakeflow_triggers.specs.clock import ClockTrigger
 from airflow_lakeflow_triggers.specs.deadlines import Deadline
 from airflow_lakeflow_triggers.specs.durations import Duration, DurationLike, Interval
 from airflow_lakeflow_triggers.specs.locations import ConnId
-from airflow_lakeflow_triggers.specs.locations import Url as Url
-from airflow_lakeflow_triggers.specs.locations import normalise_url as normalise_url
 from airflow_lakeflow_triggers.specs.options import Option, option
 
 
