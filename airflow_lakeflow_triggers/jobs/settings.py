@@ -142,9 +142,9 @@ class Git(Section):
 class Spark(Section):
     """Where local tasks get their Spark session. With neither warehouse nor conn_id, it is the worker's PySpark."""
 
-    warehouse: str | None = None
+    warehouse: PlainName | None = None
     """The folder or bucket URL that keeps tables, each at catalog/schema/table."""
-    conn_id: str | None = None
+    conn_id: ConnId | None = None
     """A Spark Connect server, in place of the engine that each task embeds."""
     catalog: str = "main"
     """The catalog in which a task starts."""

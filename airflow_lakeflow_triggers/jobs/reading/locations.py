@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from airflow_lakeflow_triggers.errors import DefinitionError
+from airflow_lakeflow_triggers.errors import DefinitionError, LakeflowError
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.reading.settings import absolute
 from airflow_lakeflow_triggers.jobs.settings import AZURE_ACCOUNT, Location, Settings, longest_prefix
+from airflow_lakeflow_triggers.jobs.table_names import folder_of
 from airflow_lakeflow_triggers.specs.locations import refuse_secrets
 
 
@@ -72,9 +73,19 @@ def locate_table(name: str, place: Place, settings: Settings, root: Path) -> dic
             return {**table.model_dump(exclude_none=True), **stored, "name": plain}
     if plain.count(".") != 2:
         raise FindingError(place, f'"{name}" is not a full name. Write it as catalog.schema.table.')
+    if settings.spark.warehouse:
+        return _in_warehouse(plain, place, absolute(settings.spark.warehouse, root), connections.storage)
     if connections.databricks:
         return {"name": plain, "conn_id": connections.databricks, "storage_conn_id": connections.storage}
     message = f"where {plain} is stored is not known. Give its URL under tables in lakeflow.yml."
     raise FindingError(
         place, message, "setting", ("tables", plain, "{url: s3://bucket/path, conn_id: aws_default}")
     )
+
+
+def _in_warehouse(name: str, place: Place, warehouse: str, conn_id: str | None) -> dict[str, Any]:
+    try:
+        url = folder_of(warehouse, *name.split("."))
+    except LakeflowError as error:
+        raise FindingError(place, str(error)) from None
+    return {"name": name, "url": url, "conn_id": conn_id if "://" in url else None}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.locations import Locations
 
 _CHUNK = 8 << 20
@@ -154,5 +155,22 @@ class Storage:
             return url
         prefix = _VARIABLE_PREFIXES[scheme]
         variables = {prefix + name.upper().removeprefix(prefix): value for name, value in options.items()}
+        if self._engine_identities.setdefault(scheme, variables) != variables:
+            raise LakeflowError(
+                f"{path} needs another identity than the {scheme}:// paths that this task's Spark has used, and the "
+                "engine has one for each cloud. Give them one connection, or copy the files with dbutils.fs.cp."
+            )
+        if "AWS_ACCESS_KEY_ID" in variables:
+            os.environ.pop("AWS_SESSION_TOKEN", None)  # The worker's own would not go with these keys.
         os.environ.update(variables)
+        return url
+
+    def table_for_engine(self, path: str) -> str:
+        """Do the same for a Delta table. Sail would keep one whose path needs escaping in another folder."""
+        url = self.for_engine(path)
+        if odd := re.search(r"[^\w/:.@=+,~-]", url, re.ASCII):
+            raise LakeflowError(
+                f'The engine cannot keep a Delta table at {url}, because of the "{odd[0]}". '
+                "Use a path of ASCII letters, digits and -_.=, or a link with such a path."
+            )
         return url

@@ -6,20 +6,19 @@ tasks that run side by side share no index, and whatever writes a Delta table th
 """
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.storage import Storage
+from airflow_lakeflow_triggers.jobs.table_names import NAME, folder_of
 
 INITIAL_CATALOG = "spark.databricks.sql.initial.catalog.name"
 DEFAULT_SCHEMA = "default"
 
 _FORMAT = 1
 _VIEW_FILE, _MARKER_FILE, _LOG = "_view.json", "_created.json", "_delta_log"
-_NAME = re.compile(r"[\w-]+")
 
 
 class TableName(NamedTuple):
@@ -41,16 +40,6 @@ class View:
     catalog: str
     schema: str
     columns: tuple[str, ...] = ()
-
-
-def folder_of(warehouse_url: str, *names: str) -> str:
-    """Return the folder of a catalog, schema or table. Unity Catalog's names do not mind letter case."""
-    for name in names:
-        if not _NAME.fullmatch(name):
-            raise LakeflowError(
-                f'"{name}" cannot be a name in the warehouse. Use letters, digits, "_" and "-".'
-            )
-    return "/".join([warehouse_url.rstrip("/"), *(name.lower() for name in names)])
 
 
 class Warehouse:
@@ -106,7 +95,7 @@ class Warehouse:
     def children(self, *names: str) -> list[str]:
         """Return the names of the catalogs, of a catalog's schemas, or of the folders in a schema."""
         found = self.storage.open(folder_of(self._url, *names)).children()
-        stored = {each.name for each in found if each.is_folder and _NAME.fullmatch(each.name)}
+        stored = {each.name for each in found if each.is_folder and NAME.fullmatch(each.name)}
         external = (name.split(".") for name in self._external)
         return sorted(stored | {each[len(names)] for each in external if tuple(each[: len(names)]) == names})
 

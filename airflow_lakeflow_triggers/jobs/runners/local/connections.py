@@ -1,5 +1,6 @@
 """Airflow connections, in the form in which a task's process can use them."""
 
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -9,17 +10,30 @@ from airflow.sdk.log import mask_secret
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.hooks.storage import delta_location
 from airflow_lakeflow_triggers.jobs.reading.settings import absolute
-from airflow_lakeflow_triggers.jobs.settings import Settings, longest_prefix
+from airflow_lakeflow_triggers.jobs.settings import Location, Settings, TableLocation, longest_prefix
 
 
-def sign_in(url: str, settings: Settings, root: Path) -> tuple[str, dict[str, str]]:
-    """Return a URL and its storage options, by the connection of the location or table that holds it."""
-    places = (*settings.locations.values(), *settings.tables.values())
-    conn_ids = {absolute(each.url, root): each.conn_id for each in places if each.url and each.conn_id}
-    holder = longest_prefix(url, conn_ids)
-    url, options = delta_location(url, conn_ids[holder[0]] if holder else settings.connections.storage)
-    mask_secret(options)
-    return url, options
+class BucketAccess:
+    """Signs in to buckets, each once for a task: a connection with a role gives new keys each time."""
+
+    def __init__(self, settings: Settings, root: Path) -> None:
+        places: list[Location | TableLocation] = [*settings.locations.values(), *settings.tables.values()]
+        self._conn_ids = {
+            absolute(each.url, root): each.conn_id for each in places if each.url and each.conn_id
+        }
+        self._default = settings.connections.storage
+        self._open = cache(delta_location)
+
+    def sign_in(self, url: str) -> tuple[str, dict[str, str]]:
+        """Return a URL and its storage options, by the connection of the location or table that holds it."""
+        holder = longest_prefix(url, self._conn_ids)
+        scheme, _, rest = url.partition("://")
+        host, _, path = rest.partition("/")
+        bucket, options = self._open(
+            f"{scheme}://{host}/", self._conn_ids[holder[0]] if holder else self._default
+        )
+        mask_secret(options)
+        return bucket + path, options
 
 
 def spark_url(conn_id: str) -> str:

@@ -12,7 +12,7 @@ from airflow_lakeflow_triggers.jobs.reading.settings import absolute
 from airflow_lakeflow_triggers.jobs.references import to_text
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
 from airflow_lakeflow_triggers.jobs.runners.local.compute import spark_conf_of, variables_of
-from airflow_lakeflow_triggers.jobs.runners.local.connections import sign_in, spark_url
+from airflow_lakeflow_triggers.jobs.runners.local.connections import BucketAccess, spark_url
 from airflow_lakeflow_triggers.jobs.runners.local.process import ProcessError, run_process
 from airflow_lakeflow_triggers.jobs.runtime.locations import Locations
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import INITIAL_CATALOG
@@ -54,7 +54,7 @@ def run_python(
         "task_value": call.task_value,
         "secret": call.secret,
         "context": lambda: _context(call),
-        "storage": lambda url: sign_in(url, settings, root),
+        "storage": BucketAccess(settings, root).sign_in,
     }
 
     def answer(request: list[Any]) -> tuple[str | None, Any]:

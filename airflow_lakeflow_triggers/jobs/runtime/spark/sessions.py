@@ -8,11 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import LakeflowError, import_extra
+from airflow_lakeflow_triggers.jobs.runtime.spark.paths import map_paths
 from airflow_lakeflow_triggers.jobs.runtime.storage import Storage
-from airflow_lakeflow_triggers.jobs.runtime.warehouse import Warehouse
-
-_PATH_METHODS = ("load", "save", "start", "csv", "json", "orc", "parquet", "text", "xml")
-_PATH_OPTIONS = ("path", "basepath", "checkpointlocation")
+from airflow_lakeflow_triggers.jobs.runtime.warehouse import INITIAL_CATALOG, Warehouse
 
 
 class Sessions:
@@ -34,6 +32,7 @@ class Sessions:
         self._lock = threading.RLock()
         self._session: Any = None
         self._server: Any = None
+        self._streams: list[Any] = []
         if self._uses_connect:
             os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
             warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
@@ -52,7 +51,7 @@ class Sessions:
                 "This task uses spark. Install airflow-lakeflow-triggers[spark], and set spark.warehouse in "
                 "lakeflow.yml."
             ) from None
-        return self._session or SparkSession.builder.getOrCreate()
+        return SparkSession.builder.getOrCreate()
 
     def take_over(self) -> None:
         """Change PySpark, which has just been imported, to give this session and to follow ``locations``."""
@@ -63,12 +62,8 @@ class Sessions:
 
     def await_streams(self) -> None:
         """Wait for the streams that the task left running, as Databricks does, and raise if one has failed."""
-        if self._session is None or self._warehouse:
-            return
-        streams = self._session.streams
-        while streams.active:
-            streams.awaitAnyTermination(1)
-            streams.active and streams.active[0].awaitTermination(1)
+        for query in self._streams:
+            query.awaitTermination()
 
     def close(self) -> None:
         """End the session before its server, or the client would try for minutes to reach it."""
@@ -85,6 +80,13 @@ class Sessions:
             session.client.set_retry_policies([])
         session.stop = lambda: None  # On Databricks too, the session outlives the code that it is lent to.
         SparkSession._set_default_and_active_session(session)
+        if self._warehouse:
+            from airflow_lakeflow_triggers.jobs.runtime.spark.api import use_warehouse
+            from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
+            from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace
+
+            use_warehouse(Namespace(Engine(session), self._warehouse, self._conf[INITIAL_CATALOG].lower()))
+            session.conf.set("spark.sql.session.timeZone", "UTC")  # As on Databricks, whatever the worker's.
         for name, value in self._conf.items():
             session.conf.set(name, value)
         return session
@@ -111,14 +113,14 @@ class Sessions:
             kind.Builder.getOrCreate = kind.Builder.create = get_or_create
             kind.getActiveSession = kind.active = staticmethod(self.get)
         if not self._warehouse:
-            _map_paths(readwriter, streaming, self._storage.locations.resolve)
+            self._watch(readwriter, streaming)
 
     def _take_over_classic(self) -> None:
         from pyspark.sql import SparkSession, readwriter
         from pyspark.sql.streaming import readwriter as streaming
 
         kind: Any = SparkSession
-        build = kind.Builder.getOrCreate
+        build, find_active = kind.Builder.getOrCreate, kind.getActiveSession
 
         def get_or_create(builder: Any) -> Any:
             if self._session is None:
@@ -127,33 +129,22 @@ class Sessions:
             return self._session
 
         kind.Builder.getOrCreate = get_or_create
-        _map_paths(readwriter, streaming, self._storage.locations.resolve)
+        kind.getActiveSession = staticmethod(lambda: find_active() or self.get())
+        self._watch(readwriter, streaming)
 
+    def _watch(self, batch: Any, streaming: Any) -> None:
+        """Make the readers and writers of two PySpark modules follow ``locations``, and note each stream."""
+        writer = streaming.DataStreamWriter
+        for kind in (batch.DataFrameReader, batch.DataFrameWriter, streaming.DataStreamReader, writer):
+            map_paths(kind, self._storage.locations.resolve)
+        writer.start, writer.toTable = self._noting(writer.start), self._noting(writer.toTable)
 
-def _map_paths(batch: Any, streaming: Any, resolve: Callable[[str], str]) -> None:
-    """Make the readers and writers of two PySpark modules follow ``locations``."""
-
-    def mapped(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(mapped, value))
-        return resolve(value) if isinstance(value, str) else value
-
-    def mapping(method: Any) -> Any:
-        @functools.wraps(method)
-        def call(self: Any, *args: Any, **options: Any) -> Any:
-            if method.__name__ != "option" or str(args[:1]).lower().strip("(',)") in _PATH_OPTIONS:
-                args = tuple(map(mapped, args))
-            paths = {name: mapped(each) for name, each in options.items() if name.lower() in _PATH_OPTIONS}
-            return method(self, *args, **options | paths)
+    def _noting(self, start: Callable[..., Any]) -> Callable[..., Any]:
+        # A stream that has already failed is no longer among the active ones.
+        @functools.wraps(start)
+        def call(*args: Any, **options: Any) -> Any:
+            query = start(*args, **options)
+            self._streams.append(query)
+            return query
 
         return call
-
-    for kind in (
-        batch.DataFrameReader,
-        batch.DataFrameWriter,
-        streaming.DataStreamReader,
-        streaming.DataStreamWriter,
-    ):
-        for name in (*_PATH_METHODS, "option", "options", "toTable"):
-            if hasattr(kind, name):
-                setattr(kind, name, mapping(getattr(kind, name)))

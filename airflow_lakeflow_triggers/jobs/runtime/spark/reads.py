@@ -1,0 +1,52 @@
+"""Reads files by path, with the columns and types that Spark would give them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import functions as sf
+
+from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import check_option
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import quoted
+
+_PATTERN_OR_ESCAPE = re.compile(r"[*?[{%]")
+
+
+def read_paths(
+    names: Namespace, paths: list[str], source: str, options: Mapping[str, str], schema: str
+) -> Any:
+    """Return the rows of some files, or of the Delta table at a path."""
+    for name, value in options.items():
+        check_option(name, value, source)
+    storage = names.warehouse.storage
+    for path in paths:
+        if not _PATTERN_OR_ESCAPE.search(path) and not storage.open(path).item():
+            raise AnalysisException(f"[PATH_NOT_FOUND] Path does not exist: {path}.")
+    if source == "delta":
+        urls = list(map(storage.table_for_engine, paths))
+    else:
+        urls = [path if path.startswith("file://") else storage.for_engine(path) for path in paths]
+    frame = names.engine.load(urls, source, options, schema)
+    if schema:
+        return frame
+    if source == "json":
+        return frame.select(*map(quoted, sorted(frame.columns)))
+    infers = any(name.lower() == "inferschema" and value.lower() == "true" for name, value in options.items())
+    return _with_sparks_types(frame) if source == "csv" and infers else frame
+
+
+def _with_sparks_types(frame: Any) -> Any:
+    """Give inferred columns the types that Spark infers: ``int`` where all values fit, and times with a zone."""
+    types = dict(frame.dtypes)
+    casts = {name: "timestamp" for name, kind in types.items() if kind == "timestamp_ntz"}
+    casts |= {name: "string" for name, kind in types.items() if kind == "void"}
+    if whole := [name for name, kind in types.items() if kind == "bigint"]:
+        fits = frame.agg(*(sf.bool_and(sf.col(quoted(name)).between(-(2**31), 2**31 - 1)) for name in whole))
+        casts |= {name: "int" for name, is_small in zip(whole, fits.first(), strict=True) if is_small}
+    return (
+        frame.withColumns({name: sf.col(quoted(name)).cast(kind) for name, kind in casts.items()})
+        if casts
+        else frame
+    )

@@ -1,0 +1,173 @@
+"""Run by test_warehouse_session.py. It prints the name of each check that passes."""
+
+import sys
+import traceback
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+
+import pytest
+from deltalake import DeltaTable
+
+from airflow_lakeflow_triggers.jobs.runtime.runtime import Runtime
+from airflow_lakeflow_triggers.jobs.runtime.warehouse import INITIAL_CATALOG
+
+ROOT = Path(sys.argv[1])
+
+
+def rows(frame):
+    return sorted(map(tuple, (spark.sql(frame) if isinstance(frame, str) else frame).collect()), key=str)
+
+
+def script(text):
+    for statement in text.split(";"):
+        spark.sql(statement)
+
+
+def pair():
+    return spark.sql("SELECT 1 i, 'a' p UNION ALL SELECT 2, 'b'")
+
+
+def check_names_do_not_mind_letter_case():
+    script(
+        "CREATE CATALOG `My-Cat`; USE CATALOG `my-cat`; CREATE SCHEMA Shop; USE shop; CREATE TABLE T AS SELECT 1 x"
+    )
+    assert rows("SELECT shop.t.x, T.x y, current_catalog(), current_schema() FROM `MY-CAT`.SHOP.t") == [
+        (1, 1, "my-cat", "shop")
+    ]
+    assert rows("WITH T AS (SELECT x + 1 x FROM t) SELECT t.x FROM t") == [(2,)]
+    assert DeltaTable(ROOT / "w/my-cat/shop/t").version() == 0
+    assert rows("SHOW TABLES")[-1] == ("shop", "t", False)
+    assert [each.name for each in spark.catalog.listTables("shop") if not each.isTemporary] == ["t"]
+
+
+def check_views_follow_their_tables():
+    script(
+        "CREATE TABLE t AS SELECT 1 x; CREATE VIEW v (y) AS SELECT x FROM t -- note\n; CREATE TEMP VIEW Brief AS SELECT * FROM t"
+    )
+    frame = spark.table("t")
+    script("INSERT INTO t VALUES (2), (NULL); USE elsewhere")
+    expected = [(1,), (2,), (None,)]
+    assert (
+        rows("SELECT v.y FROM views_follow_their_tables.v")
+        == rows("SELECT * FROM BRIEF")
+        == rows(frame)
+        == expected
+    )
+    with pytest.raises(Exception, match="TABLE_OR_VIEW_NOT_FOUND"):
+        spark.sql("CREATE VIEW w AS SELECT * FROM brief")
+
+
+def check_dropped_table_stays_dropped():
+    script("CREATE TABLE t AS SELECT 1 x; DROP TABLE t; DROP TABLE IF EXISTS t")
+    assert not spark.catalog.tableExists("t")
+    script("CREATE TABLE t (y STRING); CREATE TABLE IF NOT EXISTS t (z INT)")
+    assert (spark.table("t").columns, rows("SELECT * FROM t")) == (["y"], [])
+    with pytest.raises(Exception, match="NOT_EMPTY"):
+        spark.sql("DROP SCHEMA dropped_table_stays_dropped")
+
+
+def check_rows_are_changed_by_name():
+    script("""CREATE TABLE t (i INT NOT NULL PRIMARY KEY, p STRING DEFAULT 'q', at TIMESTAMP) CLUSTER BY (i) COMMENT 'c';
+        INSERT INTO t (i, at) VALUES (1, NULL), (2, NULL); UPDATE t SET p = 'u' WHERE t.i = 2; DELETE FROM t WHERE i = 1;
+        MERGE INTO t USING (SELECT 3 i, 'm' p, NULL at) s ON t.i = s.i WHEN NOT MATCHED THEN INSERT *; OPTIMIZE t""")
+    spark.sql("SELECT 4 i").write.mode("append").saveAsTable("t")
+    assert rows("SELECT i, p FROM t") == [(2, "u"), (3, "m"), (4, "q")]
+    assert dict(spark.table("t").dtypes)["at"] == "timestamp"
+    assert rows("SELECT i FROM t VERSION AS OF 1") == [(1,), (2,)]
+    spark.sql("TRUNCATE TABLE t")
+    assert rows("SELECT * FROM t") == []
+    spark.sql("CREATE OR REPLACE TABLE t AS SELECT 'new' n")
+    assert rows("SELECT * FROM t") == [("new",)]
+
+
+def check_parameters_stay_values():
+    text = "it's \\' \\n \n ; -- ${x} :t \"é"
+    spark.sql("CREATE TABLE IDENTIFIER(:t || '_1') AS SELECT :v v, ':v' w", {"t": "t", "v": text})
+    assert rows("SELECT * FROM t_1") == [(text, ":v")]
+    assert rows(spark.sql("SELECT 1-?, ?, ?", [-1, date(2027, 1, 2), 0.5])) == [(2, date(2027, 1, 2), 0.5)]
+    with pytest.raises(Exception, match="cannot be a name"):
+        spark.sql("DROP TABLE IDENTIFIER(:t)", {"t": "`../x`"})
+
+
+def check_schema_is_enforced_and_added_columns_are_null():
+    pair().write.saveAsTable("t")
+    wider = pair().filter("i = 1").selectExpr("P", "7 z")
+    with pytest.raises(Exception, match="has no z"):
+        wider.write.mode("append").saveAsTable("t")
+    with pytest.raises(Exception, match="FAILED_TO_MERGE"):
+        spark.sql("SELECT 1.5 i").write.mode("append").saveAsTable("t")
+    wider.writeTo("t").option("mergeSchema", True).append()
+    spark.sql("SELECT 5, 'e', 6").write.insertInto("t")
+    assert rows("SELECT * FROM t") == [(1, "a", None), (2, "b", None), (5, "e", 6), (None, "a", 7)]
+
+
+def check_replace_where_keeps_the_other_rows():
+    pair().write.partitionBy("p").saveAsTable("t")
+    with pytest.raises(Exception, match="REPLACE_WHERE_MISMATCH"):
+        pair().write.saveAsTable("t", mode="overwrite", replaceWhere="p = 'a'")
+    spark.sql("SELECT 9 i, 'a' p").write.saveAsTable("t", mode="overwrite", replaceWhere="p = 'a'")
+    assert rows("SELECT * FROM t") == [(2, "b"), (9, "a")]
+    spark.table("t").filter("i = 2").write.mode("overwrite").saveAsTable("t")
+    assert rows("SELECT * FROM t") == [(2, "b")]
+
+
+def check_what_the_engine_would_ignore_is_refused():
+    pair().write.saveAsTable("t")
+    for attempt in (
+        lambda: pair().write.saveAsTable("t", mode="append", txnAppId="a", txnVersion=1),
+        lambda: pair().write.saveAsTable("t", mode="overwrite", partitionOverwriteMode="dynamic"),
+        lambda: pair().write.saveAsTable("u", path="/Volumes/c/s/v/u"),
+        lambda: spark.read.option("readChangeFeed", True).table("t"),
+        lambda: spark.read.csv("/Volumes/c/s/v", dateFormat="dd/MM/yyyy"),
+        lambda: spark.sql("SET spark.sql.sources.partitionOverwriteMode = dynamic"),
+        lambda: spark.sql("CREATE TABLE u (a VARCHAR(2))"),
+        lambda: spark.sql("CREATE TABLE u (a INT) TBLPROPERTIES (delta.enableChangeDataFeed = true)"),
+        lambda: spark.sql("-- why\nCOPY INTO t FROM '/x'"),
+        lambda: spark.readStream,
+    ):
+        with pytest.raises(Exception, match="not supported in the warehouse"):
+            attempt()
+    assert rows("SELECT * FROM t") == [(1, "a"), (2, "b")]
+
+
+def check_paths_follow_locations_and_files_get_sparks_types():
+    spark.sql("CREATE VOLUME IF NOT EXISTS c.s.v")
+    (ROOT / "v/a.csv").write_bytes("\ufeffn,big\r\n1,3000000000\r\n".encode())
+    (ROOT / "v/a.json").write_text('{"b": 1, "a": 2}')
+    frame = spark.read.csv("dbfs:/Volumes/c/s/v/a.csv", header=True, inferSchema=True)
+    assert frame.dtypes == [("n", "int"), ("big", "bigint")]
+    assert spark.read.json("/Volumes/c/s/v/a.json").columns == ["a", "b"]
+    frame.write.save("/Volumes/c/s/v/d")
+    assert rows("SELECT n FROM delta.`/Volumes/c/s/v/d`") == [(1,)]
+    with pytest.raises(Exception, match='because of the " "'):
+        frame.write.save("/Volumes/c/s/v/my table")
+    with pytest.raises(Exception, match="Where /Volumes/c/s/other is stored is not known"):
+        spark.read.parquet("/Volumes/c/s/other/x")
+
+
+def check_table_that_the_settings_place_is_found_by_name():
+    spark.sql("CREATE TABLE far.away.t LOCATION '/Volumes/c/s/v/t' AS SELECT 1 x")
+    assert rows(spark.table("far.away.t")) == rows(spark.read.load(str(ROOT / "v/t"))) == [(1,)]
+
+
+if __name__ == "__main__":
+    settings = {
+        "warehouse": str(ROOT / "w"),
+        "remote": None,
+        "conf": {INITIAL_CATALOG: "main"},
+        "tables": {"far.away.t": str(ROOT / "v/t")},
+    }
+    runtime = Runtime(
+        None, {"widgets": {}, "locations": {"/Volumes/c/s/v": str(ROOT / "v")}, "spark": settings}
+    )
+    with closing(runtime.sessions):
+        spark = runtime.spark
+        for name, check in list(globals().items()):
+            if name.startswith("check_"):
+                spark.sql(f"USE main.{name.removeprefix('check_')}")
+                try:
+                    check()
+                    print(name)
+                except BaseException:
+                    traceback.print_exc(limit=2)
