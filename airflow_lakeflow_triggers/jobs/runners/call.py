@@ -49,9 +49,14 @@ class TaskCall:
         self._run: Any = context["dag_run"]
 
     @property
-    def task(self) -> Task:
+    def step(self) -> Step:
+        """How the task is run."""
         assert self._step is not None
-        return self._step.task.work
+        return self._step
+
+    @property
+    def task(self) -> Task:
+        return self.step.task.work
 
     @property
     def target(self) -> str:

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.model import Job, Task
+
+_OF_THE_MACHINES = ("spark.master", "spark.driver.", "spark.executor.", "spark.databricks.cluster.")
 
 
 def _named(job: Job, task: Task, section: str, key: str) -> dict[str, Any]:
@@ -26,10 +29,24 @@ def variables_of(job: Job, task: Task) -> dict[str, Any]:
     return written
 
 
+def dependencies_of(job: Job, task: Task) -> list[str]:
+    """Return a task's libraries, and its serverless environment's, as lines of a requirements file."""
+    serverless = _named(job, task, "environments", "environment_key").get("spec") or {}
+    lines = [str(each) for each in serverless.get("dependencies") or ()]
+    for library in task.extra("libraries") or ():
+        match library:
+            case {"pypi": {"package": line}} | {"whl": line}:
+                lines.append(str(line))
+            case {"requirements": file}:
+                lines.append(f"-r {file}")
+            case _:
+                raise LakeflowError(
+                    "Only pypi, whl and requirements libraries work locally. Give this task another runner."
+                )
+    return lines
+
+
 def spark_conf_of(job: Job, task: Task) -> dict[str, Any]:
     """Return a task's ``spark_conf``, without what sizes Databricks' machines or names its classes."""
     written = _cluster(job, task).get("spark_conf") or {}
     return {name: value for name, value in written.items() if not name.startswith(_OF_THE_MACHINES)}
-
-
-_OF_THE_MACHINES = ("spark.master", "spark.driver.", "spark.executor.", "spark.databricks.cluster.")

@@ -1,6 +1,5 @@
 """Starts the process in which a task's Python runs, and answers its requests."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,8 @@ from airflow_lakeflow_triggers.jobs.references import to_text
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
 from airflow_lakeflow_triggers.jobs.runners.local.compute import spark_conf_of, variables_of
 from airflow_lakeflow_triggers.jobs.runners.local.connections import BucketAccess, spark_url
+from airflow_lakeflow_triggers.jobs.runners.local.environments import environment_with
+from airflow_lakeflow_triggers.jobs.runners.local.libraries import interpreter_of, libraries_of, missing_from
 from airflow_lakeflow_triggers.jobs.runners.local.process import ProcessError, run_process
 from airflow_lakeflow_triggers.jobs.runtime.locations import Locations
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import INITIAL_CATALOG
@@ -25,6 +26,7 @@ def run_python(
     *,
     argv: Sequence[str] = ("",),
     widgets: Mapping[str, str] | None = None,
+    pip_lines: Sequence[str] = (),
     **work: Any,
 ) -> Any:
     """
@@ -32,6 +34,7 @@ def run_python(
 
     :param main: The function, as ``module:function`` within ``jobs.runtime``. It is given a ``Runtime``.
     :param folder: Where it runs.
+    :param pip_lines: What its notebooks install for themselves.
     :param work: What it finds in ``Runtime.work``.
     """
     settings, root = call.plan.settings, call.plan.root
@@ -63,7 +66,7 @@ def run_python(
         except LakeflowError as error:
             return str(error), None
 
-    command = [interpreter(call), str(Path(runtime.__file__).with_name("child.py"))]
+    command = [interpreter(call, pip_lines), str(Path(runtime.__file__).with_name("child.py"))]
     try:
         run_process(command, folder, environment(call), call.log, answer)
     except ProcessError as error:
@@ -73,10 +76,19 @@ def run_python(
     return outputs[-1] if outputs else None
 
 
-def interpreter(call: TaskCall) -> str:
-    """Return the Python that the settings choose."""
-    chosen = call.plan.settings.python or sys.executable
-    return absolute(chosen, call.plan.root) if "/" in chosen else chosen
+def interpreter(call: TaskCall, pip_lines: Sequence[str] = ()) -> str:
+    """Return a Python that has the task's libraries, or raise before any of its code has run."""
+    plan, python = call.plan, interpreter_of(call.plan)
+    step = call.step
+    if not plan.settings.install_libraries:
+        # What a notebook installs for itself is often for one branch only, so its imports decide.
+        if missing := list(missing_from(python, libraries_of(plan, step))):
+            raise LakeflowError(" ".join(missing))
+        return python
+    libraries, warehouse = libraries_of(plan, step, pip_lines), plan.settings.spark.warehouse
+    if not libraries:
+        return python
+    return environment_with(python, libraries, warehouse and absolute(warehouse, plan.root), call.log)
 
 
 def environment(call: TaskCall) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.reading.settings import local_folder
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
-from airflow_lakeflow_triggers.jobs.runners.local.notebooks import read_notebook
+from airflow_lakeflow_triggers.jobs.runners.local.notebooks import pip_lines, read_notebook
 from airflow_lakeflow_triggers.jobs.runners.local.pipeline_task import run_pipeline_task
 from airflow_lakeflow_triggers.jobs.runners.local.process import run_process
 from airflow_lakeflow_triggers.jobs.runners.local.python import environment, interpreter, run_python
@@ -50,9 +50,18 @@ def _notebook(call: TaskCall) -> Any:
     cells = list(
         read_notebook(Path(call.code), lambda path: local_folder(path, plan.settings, plan.root) or path)
     )
+    for cell in cells:
+        if cell["language"] == "fault":
+            raise LakeflowError(f"{cell['file']}:{cell['line']}: {cell['source']}")
     widgets = call.parameters(call.task.notebook_task.base_parameters)
     return run_python(
-        call, "cells:run_notebook", os.path.dirname(call.code), argv=[call.code], cells=cells, widgets=widgets
+        call,
+        "cells:run_notebook",
+        os.path.dirname(call.code),
+        argv=[call.code],
+        cells=cells,
+        widgets=widgets,
+        pip_lines=pip_lines(cells),
     )
 
 

@@ -49,8 +49,8 @@ def use_warehouse(names: Namespace) -> None:
         DataFrameReader: _reader_methods(names),
         DataFrameWriter: _writer_methods(names),
         DataFrame: {
-            "createTempView": lambda frame, name: names.add_temporary_view(name, frame, replace=False),
-            "createOrReplaceTempView": lambda frame, name: names.add_temporary_view(
+            "createTempView": lambda frame, name: names.temporary_views.add(name, frame, replace=False),
+            "createOrReplaceTempView": lambda frame, name: names.temporary_views.add(
                 name, frame, replace=True
             ),
             "writeTo": lambda frame, table: TableWriter(names, frame, table),
@@ -225,7 +225,7 @@ class WarehouseCatalog:
         return [*tables, *(described.Table(name, None, [], None, "TEMPORARY", True) for name in temporary)]
 
     def dropTempView(self, name: str) -> bool:
-        return self._names.drop_temporary_view(name)
+        return self._names.temporary_views.drop(name)
 
     def refreshTable(self, name: str) -> None:
         """Do nothing: no table is cached."""

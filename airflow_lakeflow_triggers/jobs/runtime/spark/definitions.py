@@ -39,7 +39,7 @@ def create_view(names: Namespace, tree: exp.Create, sql: str) -> None:
     if tree.find(exp.TemporaryProperty):
         frame = names.query(query)
         frame = frame.toDF(*columns) if columns else frame
-        names.add_temporary_view(parts[-1], frame, replace=bool(tree.args.get("replace")))
+        names.temporary_views.add(parts[-1], frame, replace=bool(tree.args.get("replace")))
         return
     name = names.full_name(parts)
     if names.warehouse.has_table(name):
@@ -75,12 +75,13 @@ def create_table(names: Namespace, tree: exp.Create, sql: str) -> None:
     verb = "CREATE OR REPLACE" if tree.args.get("replace") else "CREATE"
     with names.engine.scratch_name() as scratch:
         names.engine.sql(f"{verb} TABLE {scratch} ({', '.join(columns)}) USING delta {layout} LOCATION {url}")
+    names.temporary_views.refresh()
 
 
 def drop(names: Namespace, parts: Sequence[str], kind: str, *, if_exists: bool) -> None:
     """Drop a table or a view, with its files."""
     if names.is_temporary(parts):
-        names.drop_temporary_view(parts[0])
+        names.temporary_views.drop(parts[0])
         return
     name = names.full_name(parts)
     if names.warehouse.is_external(name):

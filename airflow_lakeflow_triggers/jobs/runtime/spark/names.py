@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from pyspark.errors import AnalysisException
@@ -20,6 +20,7 @@ from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
     span_of,
     tokens_of,
 )
+from airflow_lakeflow_triggers.jobs.runtime.spark.temporary_views import TemporaryViews
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import DEFAULT_SCHEMA, TableName, View, Warehouse
 
 _FILE_FORMATS = ("delta", "parquet", "csv", "json", "text", "orc", "avro", "binaryfile")
@@ -38,8 +39,10 @@ class Namespace:
     warehouse: Warehouse
     catalog: str
     schema: str = DEFAULT_SCHEMA
-    temporary_views: dict[str, Any] = field(default_factory=dict)
     within: tuple[TableName, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.temporary_views = TemporaryViews(self.engine)
 
     def full_name(self, parts: Sequence[str]) -> TableName:
         """Return a table's name, with the current catalog and schema for those that it lacks."""
@@ -80,22 +83,10 @@ class Namespace:
             raise not_found(path if _is_path(parts) else self.full_name(parts))
         return self.warehouse.storage.table_for_engine(path)
 
-    def add_temporary_view(self, name: str, frame: Any, *, replace: bool) -> None:
-        """Name some rows for the rest of the task."""
-        if not replace and self.is_temporary([name]):
-            raise AnalysisException(f"[TEMP_TABLE_OR_VIEW_ALREADY_EXISTS] {name} exists.")
-        # Sail minds the letter case of names, and Spark does not.
-        self.engine.create_view(name.lower(), frame)
-        self.temporary_views[name.lower()] = frame
-
-    def drop_temporary_view(self, name: str) -> bool:
-        """Forget a temporary view, and return whether there was one. Frames made from it still work."""
-        return self.temporary_views.pop(name.lower(), None) is not None
-
     def read(self, parts: Sequence[str], options: Mapping[str, str]) -> Any:
         """Return the rows of a table or view."""
         if self.is_temporary(parts):
-            return self.engine.read_view(quoted(parts[0].lower()))
+            return self.engine.read_view(self.temporary_views.engine_name(parts[0])).alias(parts[0])
         if not _is_path(parts) and self.warehouse.view(self.full_name(parts)):
             return self.query(f"SELECT * FROM {'.'.join(map(quoted, parts))}")
         return self.engine.load([self.existing_url(parts)], "delta", options).alias(parts[-1])
@@ -130,7 +121,7 @@ class Namespace:
         if common := _common_table(table):
             return quoted(common)
         if self.is_temporary(parts):
-            return quoted(table.name.lower())
+            return self.temporary_views.engine_name(table.name) + alias
         if _is_path(parts):
             source = parts[0].lower()
             url = (

@@ -35,9 +35,11 @@ def run_statement(names: Namespace, sql: str, values: Any = None) -> Any:
         definitions.create_view(names, tree, sql)
     elif isinstance(tree, exp.Create) and kind == "TABLE":
         definitions.create_table(names, tree, sql)
-    elif isinstance(tree, exp.Insert):
-        return _insert(names, tree, sql)
-    elif isinstance(tree, exp.Query | exp.Values | exp.Merge | exp.Update | exp.Delete):
+    elif isinstance(tree, exp.Insert | exp.Merge | exp.Update | exp.Delete):
+        counts = _insert(names, tree, sql) if isinstance(tree, exp.Insert) else names.query(sql)
+        names.temporary_views.refresh()
+        return counts
+    elif isinstance(tree, exp.Query | exp.Values):
         return names.query(sql)
     else:
         raise InexactError(f'The statement "{" ".join(sql.split()[:3])} ..."')
@@ -120,7 +122,7 @@ def _describe(names: Namespace, name: str) -> Any:
 
 
 def _truncate(names: Namespace, name: str) -> Any:
-    return names.query(f"DELETE FROM {name}")
+    return run_statement(names, f"DELETE FROM {name}")
 
 
 def _tune(names: Namespace, name: str) -> None:

@@ -39,6 +39,7 @@ def write_delta(
     # Delta makes every column nullable. Sail does not, and then reads zeros where an added column is missing.
     frame = frame.unionAll(engine.session.createDataFrame([], frame.schema.toNullable()))
     engine.save(frame, url, "delta", mode, partitions, options)
+    names.temporary_views.refresh()
 
 
 def _with_nulls(frame: Any, table: StructType, location: tuple[str, dict[str, str]]) -> Any:

@@ -45,6 +45,7 @@ def check_views_follow_their_tables():
     script(
         "CREATE TABLE t AS SELECT 1 x; CREATE VIEW v (y) AS SELECT x FROM t -- note\n; CREATE TEMP VIEW Brief AS SELECT * FROM t"
     )
+    spark.sql("SELECT * FROM brief").createOrReplaceTempView("brief")
     frame = spark.table("t")
     script("INSERT INTO t VALUES (2), (NULL); USE elsewhere")
     expected = [(1,), (2,), (None,)]
