@@ -14,7 +14,7 @@ from airflow_lakeflow_triggers.jobs.runners.local.statements import split_statem
 from airflow_lakeflow_triggers.jobs.task_types import find_code
 
 Cell = dict[str, Any]
-"""A cell's ``language`` (py, sql, sh, widgets, note or fault), ``source``, ``file`` and ``line``, and what else it needs."""
+"""A cell's ``language`` (py, sql, sh, widgets, note or fault), ``source``, ``file``, ``line`` and so on."""
 
 _SEPARATOR = re.compile(r"^(?:#|--) COMMAND -{10}[ \t]*\n?", re.MULTILINE)
 _FRAME = re.compile(r"^(?:#|--) (?:Databricks notebook source|DBTITLE .*)$", re.MULTILINE)
@@ -83,7 +83,7 @@ def _cell(language: str, source: Any, place: Place, **more: Any) -> Cell:
 
 
 def _requirements(command: str, folder: Path) -> list[str]:
-    """Return the arguments of ``pip install`` as lines of a requirements file, without the options that only tune it."""
+    """Return the arguments of ``pip install`` as lines of a requirements file."""
     arguments = re.findall(
         r"(?:(?<!\S)(-[er]) +)?(\S+)", _COMMENT.sub(r"\1", command).partition(" install ")[2]
     )
