@@ -190,6 +190,15 @@ def test_barred_folder_is_an_error_and_not_an_empty_one(place, folder, mode):
     assert "right" in text
 
 
+@on("Sftp")
+def test_failed_look_leaves_no_session_open(place):
+    gc.collect()
+    store = open_store(f"{place.url}/in/first.csv", "it")
+    with pytest.raises(SourceError):
+        listing(store)
+    wait_for(lambda: not sessions(place), "the session to end", 20, 0.05)
+
+
 @everywhere
 def test_missing_folder_is_told_from_a_file(place):
     with pytest.raises(FileNotFoundError):

@@ -97,6 +97,15 @@ class ServerStore(Store):
         self._broken_links: set[str] = set()
 
     def walk(self, skip: Callable[[str], object]) -> Listing:
+        try:
+            yield from self._descend(skip)
+        except SourceError:
+            # A store that fails is replaced, and its error would keep this session open beside the next.
+            with self._lock:
+                self._end_session()
+            raise
+
+    def _descend(self, skip: Callable[[str], object]) -> Listing:
         self._broken_links = set()
         pending = [""]
         while pending:
@@ -209,12 +218,15 @@ class ServerStore(Store):
         except SourceError as refusal:
             raise SourceError(f"{self._login} cannot read {path}: {refusal}") from None
         except Exception as error:
-            self._session = None
-            self._hang_up()
+            self._end_session()
             raise _SessionLostError(
                 f"{self._login} lost its session while reading {path} ({cause_of(error)}). "
                 "If this goes on, check the server and the network."
             ) from error
+
+    def _end_session(self) -> None:
+        self._session = None
+        self._hang_up()
 
     def _barred(self, path: str) -> SourceError:
         return _BarredError(
