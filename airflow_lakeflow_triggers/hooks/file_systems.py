@@ -11,7 +11,7 @@ from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.hooks.naming import connection_error, name_login
 from airflow_lakeflow_triggers.sources.stores.base import Store, cause_of
 from airflow_lakeflow_triggers.sources.stores.fsspec import FsspecSession
-from airflow_lakeflow_triggers.sources.stores.sessions import ServerStore
+from airflow_lakeflow_triggers.sources.stores.served import ServerStore
 
 
 def open_file_system(url: str, conn_id: str | None) -> Store:

@@ -13,7 +13,7 @@ from airflow_lakeflow_triggers.hooks.clouds.azure import AzureContainer, AzureQu
 from airflow_lakeflow_triggers.hooks.clouds.google import GcsBucket
 from airflow_lakeflow_triggers.hooks.file_systems import open_file_system
 from airflow_lakeflow_triggers.hooks.naming import blaming, check_type
-from airflow_lakeflow_triggers.hooks.servers.folders import SERVER_KINDS, open_server
+from airflow_lakeflow_triggers.hooks.servers.schemes import SERVER_KINDS, open_server
 from airflow_lakeflow_triggers.sources.events import Queue
 from airflow_lakeflow_triggers.sources.stores.base import Store
 from airflow_lakeflow_triggers.sources.stores.local import LocalStore

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.stores.base import Stamp, make_stamp, nanoseconds
-from airflow_lakeflow_triggers.sources.stores.sessions import FolderEntry, Kind, Session
+from airflow_lakeflow_triggers.sources.stores.served import FolderEntry, Kind, Session
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.stores.base import make_stamp, nanoseconds
-from airflow_lakeflow_triggers.sources.stores.sessions import FolderEntry, Kind, Session
+from airflow_lakeflow_triggers.sources.stores.served import FolderEntry, Kind, Session
 
 WIRE_ENCODING = "latin-1"
 """What ftplib is told, so that it passes every byte through, and no name can fail a whole listing."""

@@ -12,7 +12,7 @@ from paramiko.sftp import CMD_CLOSE, CMD_OPENDIR, CMD_READDIR
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.stores.base import make_stamp
-from airflow_lakeflow_triggers.sources.stores.sessions import FolderEntry, Kind, Session
+from airflow_lakeflow_triggers.sources.stores.served import FolderEntry, Kind, Session
 
 
 class SftpSession(Session):

@@ -13,7 +13,7 @@ from smbprotocol.exceptions import SMBOSError
 from smbprotocol.header import NtStatus
 
 from airflow_lakeflow_triggers.sources.stores.base import make_stamp, nanoseconds
-from airflow_lakeflow_triggers.sources.stores.sessions import FolderEntry, Kind, Session
+from airflow_lakeflow_triggers.sources.stores.served import FolderEntry, Kind, Session
 
 _MISSING = (
     NtStatus.STATUS_DELETE_PENDING,

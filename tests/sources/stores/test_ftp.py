@@ -9,7 +9,7 @@ from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.hooks.storage import open_store
 from airflow_lakeflow_triggers.sources.stores.base import make_stamp, nanoseconds
 from airflow_lakeflow_triggers.sources.stores.ftp import parse_line
-from airflow_lakeflow_triggers.sources.stores.sessions import Kind
+from airflow_lakeflow_triggers.sources.stores.served import Kind
 from tests.fakes.ftp import FakeFtp
 from tests.support import at
 from tests.watching.world import World

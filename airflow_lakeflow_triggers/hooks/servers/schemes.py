@@ -6,7 +6,7 @@ from airflow_lakeflow_triggers.errors import import_extra
 from airflow_lakeflow_triggers.hooks.naming import check_type, name_login
 from airflow_lakeflow_triggers.hooks.servers.login import Login
 from airflow_lakeflow_triggers.sources.stores.base import Store
-from airflow_lakeflow_triggers.sources.stores.sessions import ServerStore
+from airflow_lakeflow_triggers.sources.stores.served import ServerStore
 
 SERVER_KINDS = {"sftp": "sftp", "ssh": "sftp", "ftp": "ftp", "ftps": "ftp", "smb": "smb"}
 """For each scheme, the name of its module here and of its extra."""
