@@ -5,6 +5,7 @@ Engines differ in how they infer and convert, and none here can rescue a value. 
 ``fitting.py`` gives it its types.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -23,6 +24,7 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
 FILE = "__file"
 """The column that describes each row's file, in the shape of Databricks' ``_metadata``."""
 
+_ESCAPED_IN_URLS = re.compile(r'[][ "#%<>?\\^`{|}]')
 _PARTITIONS = "__partitions"
 _UNADDRESSABLE = frozenset("'?*[]\\")
 
@@ -133,9 +135,10 @@ def _blaming(file: LandedFile) -> Iterator[None]:
 
 def describe(file: LandedFile) -> tuple[Column, Column]:
     """Return the columns that tell a row of its file and its folders."""
+    path = _ESCAPED_IN_URLS.sub(lambda found: f"%{ord(found[0]):02X}", file.path)
     metadata = sf.struct(
-        sf.lit(file.path).alias("file_path"),
-        sf.lit(file.path.rpartition("/")[2]).alias("file_name"),
+        sf.lit(path).alias("file_path"),
+        sf.lit(path.rpartition("/")[2]).alias("file_name"),
         sf.lit(file.size).cast("bigint").alias("file_size"),
         sf.lit(file.modified).alias("file_modification_time"),
     )

@@ -14,7 +14,7 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.fitting import Fitter, Typ
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import RawColumn, RawRows
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import NotExactError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.listing import LandedFile, list_files
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.listing import LandedFile, list_files, only_finished
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
 
 Progress = dict[str, Any]
@@ -33,7 +33,7 @@ def read_new_files(lake: Lakehouse, options: FileOptions, before: Progress) -> t
     listed = list_files(lake, options)
     if listed is None and not before:
         raise LakeflowError(f"{options.path} does not exist. Make it, or correct locations in lakeflow.yml.")
-    files = [file for file in listed or () if _is_new(file, taken, options)]
+    files = only_finished(lake, [file for file in listed or () if _is_new(file, taken, options)])
     kind = options.given.get("format") or before.get("format") or _format_of(files, options.path)
     if kind in _FIXED_SCHEMAS:
         options = replace(options, schema=_FIXED_SCHEMAS[kind])

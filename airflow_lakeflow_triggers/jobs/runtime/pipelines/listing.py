@@ -1,6 +1,7 @@
 """Which files a path names: one file, or all below a folder, or all that a glob matches and all below that."""
 
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,12 +10,14 @@ from urllib.parse import unquote
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse, literal_url
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
 from airflow_lakeflow_triggers.sources.filters import Test, match_names, match_paths
-from airflow_lakeflow_triggers.sources.stores.base import from_milliseconds
+from airflow_lakeflow_triggers.sources.stores.base import from_milliseconds, make_stamp
+from airflow_lakeflow_triggers.sources.stores.writers import inspect_writing
 from airflow_lakeflow_triggers.specs.files import UNFINISHED
 
 _GLOB = re.compile(r"[*?\[{]")
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_SETTLE_SECONDS = 30
 
 _is_unfinished = match_names(UNFINISHED)
 
@@ -64,6 +67,30 @@ def list_files(lake: Lakehouse, options: FileOptions) -> list[LandedFile] | None
         if is_named(item.name) and is_below(f"/{relative}")
     ]
     return sorted(files, key=lambda file: (file.modified, file.path))
+
+
+def only_finished(lake: Lakehouse, files: list[LandedFile]) -> list[LandedFile]:
+    """
+    Leave for a later update the files that are still being written, as the rest of one would never be read.
+
+    A bucket shows only whole files. Where a disk cannot say who has a file open, wait until it has settled.
+    """
+    if not files or "://" in lake.storage.locate(files[0].path)[0]:
+        return files
+    paths = [lake.storage.locate(file.path)[0] for file in files]
+    are_open = [inspect_writing(path, make_stamp(0, 0)).is_open for path in paths]
+    doubtful = [file.modified.timestamp() for file, is_open in zip(files, are_open, strict=True) if is_open is None]
+    age = time.time() - max(doubtful, default=0)
+    if age < _SETTLE_SECONDS:
+        time.sleep(_SETTLE_SECONDS - max(age, 0))
+    finished = []
+    for file, is_open in zip(files, are_open, strict=True):
+        now = lake.storage.open(file.path).item()
+        if now and not is_open and (now.size, from_milliseconds(now.modified)) == (file.size, file.modified):
+            finished.append(file)
+        else:
+            print(f"{file.path} is still being written, and is left for the next update.")
+    return finished
 
 
 def _is_hidden(name: str) -> bool:

@@ -1,12 +1,16 @@
 import gzip
 import json
 import os
+import time
+from types import SimpleNamespace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
 
 from airflow_lakeflow_triggers.errors import LakeflowError
+from airflow_lakeflow_triggers.jobs.runtime.pipelines import listing
+from airflow_lakeflow_triggers.sources.stores.base import Writing
 
 
 def read_files(options="", path="", select="*"):
@@ -128,6 +132,25 @@ def test_overwritten_file_is_taken_again_only_if_asked(lake, allowed, rows):
     lake.land("a", "2")
     lake.update(python=python)
     assert lake.rows("t") == rows
+
+
+def test_file_that_is_still_being_written_is_left_for_the_next_update(lake):
+    lake.land("a.txt.part", "never")
+    with lake.land("b.txt", "half").open("a") as file:
+        lake.update(python=auto_loader("text"))
+        file.write(" and half")
+    lake.update(python=auto_loader("text"))
+    assert lake.rows("t") == [("half and half",)]
+
+
+def test_file_on_a_disk_that_hides_its_writers_is_taken_once_it_has_settled(lake, monkeypatch):
+    lake.land("a.txt", "whole")
+    growing = lake.land("b.txt", "half")
+    clock = SimpleNamespace(time=time.time, sleep=lambda _: growing.write_text("half and half"))
+    monkeypatch.setattr(listing, "inspect_writing", lambda *_: Writing())
+    monkeypatch.setattr(listing, "time", clock)
+    lake.update(python=auto_loader("text"))
+    assert lake.rows("t") == [("whole",)]
 
 
 def test_metadata_is_there_when_named_and_is_no_part_of_a_star(lake):
