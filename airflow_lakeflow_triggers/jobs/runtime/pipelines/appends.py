@@ -13,10 +13,13 @@ from pyspark.sql import types as st
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import union_all
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import NotExactError, quote
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse, literal_url
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.landing import Progress
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.targets import APP_PREFIX
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    quoted,
+)
 
 _REFRESH = "Run a full refresh of the tables that stream from it."
 
@@ -44,7 +47,7 @@ def read_new_rows(
     if not added:
         return whole.limit(0), after
     if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
-        raise NotExactError(f"A stream over {name}, which has column mapping,")
+        raise InexactError(f"A stream over {name}, which has column mapping,")
     return union_all(list(_read_files(lake, url, table, whole.schema, added))), after
 
 
@@ -75,7 +78,7 @@ def _read_files(
 ) -> Iterator[DataFrame]:
     """Yield the rows of each partition. Its values are in the log, and not in its files."""
     partitions = table.metadata().partition_columns
-    stored = st.StructType([each for each in schema if each.name not in partitions])
+    stored = st.StructType([each for each in schema if each.name not in partitions]).toNullable()
     root, groups = lake.storage.for_engine(url), defaultdict(list)
     for file in added:
         path = unquote(file["path"])
@@ -86,8 +89,8 @@ def _read_files(
             name: _constant(value, schema[name].dataType)
             for name, value in zip(partitions, values, strict=True)
         }
-        rows = lake.spark.read.schema(stored).parquet(*files)
-        yield rows.select(*(constants.get(name, sf.col(quote(name))).alias(name) for name in schema.names))
+        rows = lake.engine.load(files, "parquet", {}, stored.json())
+        yield rows.select(*(constants.get(name, sf.col(quoted(name))).alias(name) for name in schema.names))
 
 
 def _constant(value: str | None, kind: st.DataType) -> Column:

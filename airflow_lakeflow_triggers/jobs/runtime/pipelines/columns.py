@@ -1,8 +1,12 @@
 """A table's list of columns and constraints, as SQL or a Python ``schema`` writes it."""
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset, Expectation, NotExactError, quote
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset, Expectation
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.tokens import Tokens
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    quoted,
+)
 
 _COMPUTED = ("GENERATED", "DEFAULT", "MASK", "COLLATE")
 # Databricks only records keys, and does not enforce them.
@@ -24,7 +28,7 @@ def take_columns(tokens: Tokens) -> tuple[dict[str, str], list[Expectation]]:
             types[name] = item.take_until("NOT NULL", "COMMENT", "CONSTRAINT", *_COMPUTED, *_KEYS).sql.strip()
         while item:
             if clause := item.at(*_COMPUTED):
-                raise NotExactError(f"A column with {clause}", "Compute it in the query.")
+                raise InexactError(f"A column with {clause}", "Compute it in the query.")
             if item.take("NOT NULL") and types:
                 expectations.append(not_null(next(reversed(types))))
             elif item.take("CONSTRAINT"):
@@ -40,14 +44,14 @@ def declare_columns(dataset: Dataset, types: dict[str, str], expectations: list[
     """Give a dataset the schema, or the labels, and the expectations of a list."""
     dataset.expectations += expectations
     if all(types.values()):
-        dataset.schema = ", ".join(f"{quote(name)} {kind}" for name, kind in types.items())
+        dataset.schema = ", ".join(f"{quoted(name)} {kind}" for name, kind in types.items())
     else:
         dataset.labels = list(types)
 
 
 def not_null(column: str) -> Expectation:
     """Return what enforces ``NOT NULL``."""
-    return Expectation(f"{column} NOT NULL", f"{quote(column)} IS NOT NULL", "fail")
+    return Expectation(f"{column} NOT NULL", f"{quoted(column)} IS NOT NULL", "fail")
 
 
 def _constraint(item: Tokens) -> list[Expectation]:

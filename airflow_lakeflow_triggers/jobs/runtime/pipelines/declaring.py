@@ -9,11 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.findings import Place
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import (
-    Graph,
-    located,
-    quote_all,
-)
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Graph, located, quote_all
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.python_source import (
     MODULE_NAMES,
     pipelines_module,
@@ -23,6 +19,9 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.queries import Input, Quer
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.request import UpdateRequest
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.routing import Router
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.sql_source import SqlFileReader, statements
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    bind,
+)
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import TableName
 
 
@@ -76,7 +75,7 @@ class _OutsideQueries:
     files = table_stream
 
     def query(self, sql: str, args: Any = None) -> DataFrame:
-        return self._spark.sql(Query(sql).rewrite(self._name_of), args)
+        return self._spark.sql(Query(bind(sql, args)).rewrite(self._name_of))
 
     def _name_of(self, read: Input) -> str:
         if read.files or read.streaming:

@@ -12,14 +12,7 @@ from pyspark.sql import functions as sf
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.appends import read_new_rows
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import FILE
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import (
-    Dataset,
-    Flow,
-    Graph,
-    NotExactError,
-    located,
-    quote_all,
-)
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset, Flow, Graph, located, quote_all
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.landing import Progress, read_new_files
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
@@ -30,6 +23,10 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.quality import (
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.queries import Input, Query
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.routing import Router
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.stateless import STREAM_MARK, streams_in
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    bind,
+)
 
 # On Databricks, * leaves _metadata out. Here it is a real column, with this one after it to show what * took.
 _AFTER_METADATA = "__after_metadata"
@@ -83,7 +80,7 @@ class Evaluation:
             if not isinstance(frame, DataFrame):
                 raise LakeflowError(f"{flow.name} returns {type(frame).__name__}. Return a Spark DataFrame.")
             if streams_in(frame) != set(self._marks[earlier:]):
-                raise NotExactError(
+                raise InexactError(
                     "A stream that is unused, or read through a session's view,", "Use a pipeline's view."
                 )
             frame = with_declared_columns(_without_metadata(frame), self.around.graph.datasets[flow.target])
@@ -92,29 +89,26 @@ class Evaluation:
 
     def table(self, parts: list[str]) -> DataFrame | str:
         dataset = self._dataset(parts)
-        lake = self.around.lake
         if not dataset:
-            name = self._flows[-1].scope.complete(parts)
-            if "/" in name.table or not lake.warehouse.has_table(name):
-                return quote_all(parts)
-            return lake.read_table(lake.warehouse.url_of(name)).alias(name.table)
+            scope = self._flows[-1].scope
+            # The session is in the pipeline's scope, and knows the temporary views and paths that are no tables.
+            as_written = scope == self.around.graph.scope or "/" in parts[-1]
+            return quote_all(parts if as_written else scope.complete(parts))
         if dataset.kind == "temporary view":
             return self._view(dataset, streaming=False)
         self.around.need(dataset)
-        if dataset.kind == "view":
-            return quote_all(dataset.name)
-        return lake.read_table(self.around.url_of(dataset)).alias(dataset.name.table)
+        if dataset.private:
+            return self.around.lake.read_table(self.around.url_of(dataset)).alias(dataset.name.table)
+        return quote_all(dataset.name)
 
     def table_stream(self, source: list[str] | str, *, skip_changes: bool) -> DataFrame:
-        lake = self.around.lake
         if isinstance(source, str):
             return self._appends(source, source.rstrip("/"), skip_changes=skip_changes)
         dataset = self._dataset(source)
         if not dataset:
             name = self._flows[-1].scope.complete(source)
-            return self._appends(str(name), lake.warehouse.url_of(name), skip_changes=skip_changes).alias(
-                name.table
-            )
+            url = self.around.lake.warehouse.url_of(name)
+            return self._appends(str(name), url, skip_changes=skip_changes).alias(name.table)
         if dataset.kind == "temporary view":
             return self._view(dataset, streaming=True)
         self.around.need(dataset)
@@ -129,7 +123,7 @@ class Evaluation:
         key = self._key(options.path.rstrip("/"))
         rows, after = read_new_files(self.around.lake, options, self.before.get(key, {}) if streaming else {})
         if self.with_metadata:
-            refusal = NotExactError(
+            refusal = InexactError(
                 "Using * as a value, in a query that reads _metadata,", "Name the columns."
             )
             trap = sf.raise_error(sf.lit(str(refusal))).cast("string")
@@ -140,7 +134,7 @@ class Evaluation:
 
     def query(self, sql: str, args: Any = None) -> DataFrame:
         earlier = len(self._marks)
-        frame = self.around.lake.spark.sql(Query(sql).rewrite(self._name_of), args)
+        frame = self.around.lake.spark.sql(Query(bind(sql, args)).rewrite(self._name_of))
         for mark in self._marks[earlier:]:
             frame = frame.alias(mark)
         return frame
@@ -148,10 +142,10 @@ class Evaluation:
     def _name_of(self, read: Input) -> str:
         if read.files:
             found: DataFrame | str = self.files(read.files, streaming=read.streaming)
+        elif read.streaming:
+            found = self.table_stream(read.name, skip_changes=False)
         else:
-            found = (
-                self.table_stream(read.name, skip_changes=False) if read.streaming else self.table(read.name)
-            )
+            found = self.table(read.name)
         if isinstance(found, str):
             return found
         name = f"__pipeline_{uuid.uuid4().hex}"

@@ -18,8 +18,8 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import (
     count_where,
     first_file,
 )
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import NotExactError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 
 Types = dict[str, st.DataType]
 
@@ -147,12 +147,12 @@ class Fitter:
         """Add the new fields of a nested column. Databricks can rescue part of a value, which is not done here."""
         raw = self._raw.get(name)
         if raw and raw.fixed_type is not None and nesting.loosened(raw.fixed_type) != nesting.loosened(kind):
-            raise NotExactError(
+            raise InexactError(
                 f"Reading {name} as {kind.simpleString()} from {raw.fixed_type.simpleString()}"
             )
         if not raw or raw.as_json is None or not isinstance(kind, _NESTED):
             return kind
-        refusal = NotExactError(
+        refusal = InexactError(
             f"A value inside {name} that does not fit {kind.simpleString()}",
             "Make the column a string with schemaHints, and run a full refresh.",
         )
@@ -193,9 +193,7 @@ class Fitter:
             return sf.regexp_replace(text, ",", "").try_cast(kind)
         if isinstance(kind, st.FractionalType):
             return sf.when(is_bare | text.isin("NaN", "Infinity", "-Infinity"), text.try_cast(kind))
-        raise NotExactError(
-            f"Reading text as {kind.simpleString()}", "Read it as a string, and convert that."
-        )
+        raise InexactError(f"Reading text as {kind.simpleString()}", "Read it as a string, and convert that.")
 
 
 def _has_brackets(raw: RawColumn, kind: st.DataType) -> Column:

@@ -8,18 +8,18 @@ Engines differ in how they infer and convert, and none here can rescue a value. 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 from pyspark.sql.types import DataType
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import NotExactError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.listing import LandedFile
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
+from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 
 FILE = "__file"
 """The column that describes each row's file, in the shape of Databricks' ``_metadata``."""
@@ -63,28 +63,36 @@ def partition_column(name: str) -> Column:
 
 
 def read_raw(
-    spark: SparkSession, kind: str, files: Sequence[LandedFile], options: FileOptions, names: Sequence[str]
+    engine: Engine, kind: str, files: Sequence[LandedFile], options: FileOptions, names: Sequence[str]
 ) -> RawRows:
     """Read files of one format. If there are ``names``, a CSV file's columns take them by position."""
-    readers: dict[str, Callable[[LandedFile], DataFrame]] = {
-        "csv": partial(_csv, spark, options, names),
-        "json": lambda file: spark.read.text(file.url, wholetext=options.is_on("multiline")),
-        "text": lambda file: spark.read.text(file.url, wholetext=options.is_on("wholetext")),
-        "parquet": lambda file: spark.read.parquet(file.url),
-        "binaryfile": lambda file: (
-            spark.read.format("binaryFile").load(file.url).withColumn("path", sf.lit(file.path))
-        ),
-    }
-    rows = _unite(files, readers[kind])
+
+    def read(file: LandedFile) -> DataFrame:
+        if kind == "csv":
+            return _csv(engine, options, names, file)
+        if kind == "binaryfile":
+            return _load(engine, file, "binaryFile").withColumn("path", sf.lit(file.path))
+        if kind == "parquet":
+            return _load(engine, file, kind)
+        return _load(
+            engine, file, "text", wholetext=options.is_on("multiline" if kind == "json" else "wholetext")
+        )
+
+    rows = _unite(files, read)
     if kind == "json":
         return _json(rows)
     if kind == "csv":
-        _check_quotes(spark, files, options)
+        _check_quotes(engine, files, options)
         null = sf.lit(options.given.get("nullvalue", ""))
         return RawRows(
             rows.frame, {name: RawColumn(sf.nullif(raw.value, null)) for name, raw in rows.columns.items()}
         )
     return rows
+
+
+def _load(engine: Engine, file: LandedFile, source: str, **options: Any) -> DataFrame:
+    frame: DataFrame = engine.load([file.url], source, options)
+    return frame
 
 
 def _unite(files: Sequence[LandedFile], read: Callable[[LandedFile], DataFrame]) -> RawRows:
@@ -97,7 +105,7 @@ def _unite(files: Sequence[LandedFile], read: Callable[[LandedFile], DataFrame])
             fields = frames[file.path].schema.fields
         for each in fields:
             if types.setdefault(each.name, each.dataType) != each.dataType:
-                raise NotExactError(f"{file.path}, whose {each.name} has another type than in earlier files,")
+                raise InexactError(f"{file.path}, whose {each.name} has another type than in earlier files,")
     aligned = [_align(frames[file.path], types).select("*", *describe(file)) for file in files]
     whole = union_all(aligned)
     try:
@@ -161,9 +169,12 @@ def first_file(frame: DataFrame, condition: Column) -> str | None:
     return found[0] if found else None
 
 
-def _csv(spark: SparkSession, options: FileOptions, names: Sequence[str], file: LandedFile) -> DataFrame:
+def _csv(engine: Engine, options: FileOptions, names: Sequence[str], file: LandedFile) -> DataFrame:
     escape = options.given.get("escape", "\\")
-    frame = spark.read.options(
+    frame = _load(
+        engine,
+        file,
+        "csv",
         header=options.is_on("header", default=not options.schema),
         sep=_separator(options),
         quote=options.given.get("quote", '"'),
@@ -171,7 +182,7 @@ def _csv(spark: SparkSession, options: FileOptions, names: Sequence[str], file: 
         allowTruncatedRows=True,
         # Sail drops every backslash between quotes if that is the escape. Spark drops only those before a quote.
         **({} if escape == "\\" else {"escape": escape}),
-    ).csv(file.url)
+    )
     found = [name or f"_c{index}" for index, name in enumerate(frame.columns)]
     return frame.toDF(
         *names[: len(found)], *(f"_c{n}" if names else found[n] for n in range(len(names), len(found)))
@@ -182,7 +193,7 @@ def _separator(options: FileOptions) -> str:
     return options.given.get("sep", ",").replace("\\t", "\t")
 
 
-def _check_quotes(spark: SparkSession, files: Sequence[LandedFile], options: FileOptions) -> None:
+def _check_quotes(engine: Engine, files: Sequence[LandedFile], options: FileOptions) -> None:
     """Refuse the uses of quotes which Databricks and Sail would each take apart in its own way."""
     quote, separator = (
         rf"\x{{{ord(each[:1] or chr(0)):x}}}"
@@ -200,10 +211,10 @@ def _check_quotes(spark: SparkSession, files: Sequence[LandedFile], options: Fil
         unclosed = rf"^(?:{whole}{separator})*{quote}(?:[^{quote}]|{quote}{quote})*$"
         doubtful[unclosed] = ("a line break inside a value", "Set multiLine to true.")
     if doubtful:
-        lines = union_all([spark.read.text(each.url).select("value", *describe(each)) for each in files])
+        lines = union_all([_load(engine, each, "text").select("value", *describe(each)) for each in files])
         for pattern, (what, remedy) in doubtful.items():
             if path := first_file(lines, sf.col("value").rlike(pattern)):
-                raise NotExactError(f"{path}, which has {what},", remedy)
+                raise InexactError(f"{path}, which has {what},", remedy)
 
 
 def _json(texts: RawRows) -> RawRows:
@@ -219,7 +230,7 @@ def _json(texts: RawRows) -> RawRows:
     columns = {}
     for name in sorted(row[0] for row in frame.select(sf.explode(keys)).distinct().collect()):
         if not name or not _UNADDRESSABLE.isdisjoint(name):
-            raise NotExactError(f'The JSON key "{name}"', "Read the files as text.")
+            raise InexactError(f'The JSON key "{name}"', "Read the files as text.")
         path = f"$['{name}']"
         as_json = sf.to_json(sf.call_function("variant_get", sf.parse_json("record"), sf.lit(path)))
         columns[name] = RawColumn(sf.get_json_object("record", path), as_json)

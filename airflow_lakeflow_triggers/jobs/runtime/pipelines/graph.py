@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    quoted,
+)
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import TableName
 
 if TYPE_CHECKING:
@@ -15,15 +18,6 @@ if TYPE_CHECKING:
 
 DatasetKind = Literal["temporary view", "view", "materialized view", "streaming table", "table"]
 """A plain ``table`` is streaming or materialized, as its query turns out."""
-
-ANOTHER_RUNNER = "Give this task another runner."
-
-
-class NotExactError(LakeflowError):
-    """Something that Databricks can do, and whose result would differ here."""
-
-    def __init__(self, what: str, remedy: str = ANOTHER_RUNNER) -> None:
-        super().__init__(f"{what} cannot run locally with Databricks' result. {remedy}")
 
 
 @contextmanager
@@ -50,14 +44,9 @@ class Scope(NamedTuple):
         return TableName(*(part.lower() for part in (*self[: 3 - len(parts)], *parts)))
 
 
-def quote(name: str) -> str:
-    """Return a column's name, or one part of a table's, as SQL."""
-    return "`" + name.replace("`", "``") + "`"
-
-
 def quote_all(parts: Sequence[str]) -> str:
     """Return a dotted name as SQL."""
-    return ".".join(map(quote, parts))
+    return ".".join(map(quoted, parts))
 
 
 class Expectation(NamedTuple):

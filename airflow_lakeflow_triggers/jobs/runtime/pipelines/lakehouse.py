@@ -7,6 +7,7 @@ from urllib.parse import quote
 from deltalake import DeltaTable
 from pyspark.sql import DataFrame, SparkSession
 
+from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
 from airflow_lakeflow_triggers.jobs.runtime.storage import Item
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import Warehouse
 
@@ -14,10 +15,15 @@ _SPECIAL = re.compile(r"[][*?{}%#\\]")
 
 
 class Lakehouse:
-    """The session and the warehouse of one task."""
+    """
+    The session and the warehouse of one task.
+
+    :ivar engine: Reads and writes by URL, without the checks that the session makes for a user's code.
+    """
 
     def __init__(self, spark: SparkSession, warehouse: Warehouse) -> None:
         self.spark = spark
+        self.engine = Engine(spark)
         self.warehouse = warehouse
         self.storage = warehouse.storage
 
@@ -31,7 +37,7 @@ class Lakehouse:
     def read_table(self, path: str, version: int | None = None) -> DataFrame:
         """Return the rows of the Delta table at a path."""
         options = {} if version is None else {"versionAsOf": str(version)}
-        return self.spark.read.format("delta").options(**options).load(self.storage.for_engine(path))
+        return self.engine.load([self.storage.for_engine(path)], "delta", options)
 
     def read_bytes(self, path: str) -> bytes:
         """Return a file's content."""

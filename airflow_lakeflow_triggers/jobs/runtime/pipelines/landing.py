@@ -12,10 +12,10 @@ from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines import formats
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.fitting import Fitter, Types, types_of
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import RawColumn, RawRows
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import NotExactError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.listing import LandedFile, list_files, only_finished
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 
 Progress = dict[str, Any]
 """How far one source has been read, as plain JSON. It is empty before the first read."""
@@ -69,7 +69,7 @@ def _raw_rows(
     # An empty file has no rows, except as a binary file.
     filled = [file for file in files if file.size or kind == "binaryfile"]
     if filled:
-        return formats.read_raw(lake.spark, kind, filled, options, names)
+        return formats.read_raw(lake.engine, kind, filled, options, names)
     nothing = LandedFile("", "", 0, datetime.now(UTC), {})
     return RawRows(lake.spark.range(0).select(*formats.describe(nothing)), {})
 
@@ -95,7 +95,7 @@ def _format_of(files: list[LandedFile], path: str) -> str:
     extensions = [_EXTENSION.search(file.path) for file in files]
     kinds = {found[1].lower() if found else "" for found in extensions}
     if len(kinds) != 1 or "" in kinds:
-        raise NotExactError(f"Detecting the format of {path}", "Give the format.")
+        raise InexactError(f"Detecting the format of {path}", "Give the format.")
     return kinds.pop()
 
 

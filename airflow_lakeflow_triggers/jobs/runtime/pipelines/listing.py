@@ -79,7 +79,9 @@ def only_finished(lake: Lakehouse, files: list[LandedFile]) -> list[LandedFile]:
         return files
     paths = [lake.storage.locate(file.path)[0] for file in files]
     are_open = [inspect_writing(path, make_stamp(0, 0)).is_open for path in paths]
-    doubtful = [file.modified.timestamp() for file, is_open in zip(files, are_open, strict=True) if is_open is None]
+    doubtful = [
+        file.modified.timestamp() for file, is_open in zip(files, are_open, strict=True) if is_open is None
+    ]
     age = time.time() - max(doubtful, default=0)
     if age < _SETTLE_SECONDS:
         time.sleep(_SETTLE_SECONDS - max(age, 0))

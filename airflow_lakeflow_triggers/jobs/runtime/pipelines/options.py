@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import NotExactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 
 if TYPE_CHECKING:
     from pyspark.sql.types import StructType
@@ -89,16 +89,16 @@ def check_option(written: str, value: str | None) -> tuple[str, str]:
     name = _SYNONYMS.get(name, name)
     choices = FORMATS if name == "format" else _CHOICES.get(name)
     if choices and value is not None and value.lower() not in choices:
-        raise NotExactError(f'{written} = "{value}"', f"Use {' or '.join(choices)}, or another runner.")
+        raise InexactError(f'{written} = "{value}"', f"Use {' or '.join(choices)}, or another runner.")
     if not choices and name not in _FREE | _PLUMBING | PACING:
-        raise NotExactError(f"The option {written}", "Remove it, or give this task another runner.")
+        raise InexactError(f"The option {written}", "Remove it, or give this task another runner.")
     return name, (value or "").lower() if choices else value or ""
 
 
 def check_stream_format(name: str) -> None:
     """Refuse a stream that is neither of files nor of a Delta table."""
     if name.lower() not in ("cloudfiles", "delta"):
-        raise NotExactError(f'A stream of the format "{name}"', "Use cloudFiles or delta, or another runner.")
+        raise InexactError(f'A stream of the format "{name}"', "Use cloudFiles or delta, or another runner.")
 
 
 def skips_changes(written: Mapping[str, str]) -> bool:
@@ -106,5 +106,5 @@ def skips_changes(written: Mapping[str, str]) -> bool:
     given = {name.lower(): value.lower() for name, value in written.items()}
     for name, value in written.items():
         if name.lower() not in (*PACING, "skipchangecommits") and value.lower() != "false":
-            raise NotExactError(f"The option {name}", "Remove it, or give this task another runner.")
+            raise InexactError(f"The option {name}", "Remove it, or give this task another runner.")
     return given.get("skipchangecommits") == "true"

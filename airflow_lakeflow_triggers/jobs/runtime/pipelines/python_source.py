@@ -16,10 +16,12 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import (
     Expectation,
     Flow,
     Graph,
-    NotExactError,
     located,
 )
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.tokens import split_name
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    name_parts,
+)
 
 MODULE_NAMES = ("dlt", "pyspark.pipelines")
 
@@ -78,18 +80,18 @@ def pipelines_module(graph: Graph, spark: Any) -> ModuleType:
 
 
 def _live(name: str) -> str:
-    return name if len(split_name(name)) > 1 else f"live.{name}"
+    return name if len(name_parts(name)) > 1 else f"live.{name}"
 
 
 def check_member(name: str) -> None:
     """Refuse a function that only Databricks' module has."""
     if name not in _MEMBERS and not name.startswith("_"):
-        raise NotExactError(f"AUTO CDC, with {name}()," if name.startswith(_CHANGE_CAPTURE) else f"{name}()")
+        raise InexactError(f"AUTO CDC, with {name}()," if name.startswith(_CHANGE_CAPTURE) else f"{name}()")
 
 
-def stream_outside_query() -> NotExactError:
+def stream_outside_query() -> InexactError:
     """Return the refusal of a stream that belongs to no flow."""
-    return NotExactError("A stream outside a query's function", "Move the read into the function.")
+    return InexactError("A stream outside a query's function", "Move the read into the function.")
 
 
 def _missing(name: str) -> NoReturn:
@@ -149,7 +151,7 @@ def _declare_dataset(
 ) -> Dataset:
     place = _caller()
     with located(place):
-        dataset = Dataset(graph.resolve(split_name(name), graph.scope), kind, place, comment=comment)
+        dataset = Dataset(graph.resolve(name_parts(name), graph.scope), kind, place, comment=comment)
         dataset.properties, dataset.private = table_properties or {}, private or temporary
         if isinstance(schema, str):
             declare_columns(dataset, *columns_of_ddl(schema))
@@ -179,8 +181,8 @@ def _append_flow(
         with located(place):
             refuse_arguments(options)
             if isinstance(function, _Decorated):
-                raise NotExactError("An expectation on a flow", "Give it to create_streaming_table().")
-            table = graph.resolve(split_name(target), graph.scope)
+                raise InexactError("An expectation on a flow", "Give it to create_streaming_table().")
+            table = graph.resolve(name_parts(target), graph.scope)
         graph.add_flow(Flow((name or function.__name__).lower(), table, function, place, graph.scope, once))
         return function
 
@@ -191,4 +193,4 @@ def refuse_arguments(options: Mapping[str, Any]) -> None:
     """Refuse the arguments of a declaration that are not honoured, unless they change no row."""
     for name, value in options.items():
         if value and name not in _LAYOUT_ARGUMENTS:
-            raise NotExactError(f"The argument {name}", "Remove it, or give this task another runner.")
+            raise InexactError(f"The argument {name}", "Remove it, or give this task another runner.")

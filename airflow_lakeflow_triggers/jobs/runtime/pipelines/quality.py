@@ -6,7 +6,10 @@ from pyspark.sql import functions as sf
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.fitting import types_of
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import count_where
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset, Expectation, quote
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset, Expectation
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    quoted,
+)
 
 _OUTCOMES = {"warn": "kept", "drop": "dropped"}
 
@@ -22,7 +25,7 @@ def with_declared_columns(frame: DataFrame, dataset: Dataset) -> DataFrame:
     declared = types_of(dataset.schema)
     if not declared:
         return frame
-    given = {name.lower(): sf.col(quote(name)) for name in frame.columns}
+    given = {name.lower(): sf.col(quoted(name)) for name in frame.columns}
     if extra := given.keys() - map(str.lower, declared):
         raise LakeflowError(
             f"the query has the column {min(extra)}, which is not declared. Declare it, or drop it."

@@ -7,16 +7,23 @@ import sqlglot
 from sqlglot import exp
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import NotExactError, quote
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions, file_options
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.stateless import AGGREGATES, check_join, needs_state
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.tokens import Tokens
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    DIALECT,
+    Edit,
+    common_table,
+    edited,
+    name_parts,
+    quoted,
+    span_of,
+)
 
-_DIALECT = "databricks"
 _FILE_FUNCTIONS = ("READ_FILES (", "CLOUD_FILES (")
 _ONLY_ON_DATABRICKS = (
     "read_kafka", "read_kinesis", "read_pubsub", "read_pulsar", "read_statestore", "table_changes", "event_log",
-    "identifier",
 )  # fmt: skip
 _STATEFUL_CLAUSES = {
     "group": "GROUP BY",
@@ -44,7 +51,7 @@ def is_query(statement: str) -> bool:
     if tokens.at("SET", "SHOW", "DESCRIBE", "DESC"):
         return False
     if not tokens.at("SELECT", "WITH", "FROM", "VALUES", "("):
-        raise NotExactError(f"A pipeline's {tokens.take_any()} statement")
+        raise InexactError(f"A pipeline's {tokens.take_any()} statement")
     return True
 
 
@@ -60,42 +67,40 @@ class Query:
 
     def rewrite(self, name_of: Callable[[Input], str]) -> str:
         """Return the query with another name for each thing that it reads."""
-        tables = [each for each in self._tree.find_all(exp.Table) if _is_named(each) and not _cte_of(each)]
-        pieces, done = [], 0
-        for table in sorted(tables, key=lambda each: each.this.meta["start"]):
+        tables = [
+            each for each in self._tree.find_all(exp.Table) if _is_named(each) and not common_table(each)
+        ]
+        edits = []
+        for table in sorted(tables, key=lambda each: span_of(each.parts)):
             read = self._special.get(table.name) or Input([part.name for part in table.parts])
             replacement = name_of(read)
-            # Columns may be qualified by the old name. An alias would have to follow VERSION AS OF.
-            if read.name and not table.alias and not table.args.get("version"):
-                is_same = replacement.lower().endswith(quote(read.name[-1].lower()))
-                replacement += "" if is_same else f" AS {quote(read.name[-1])}"
-            pieces += [self._sql[done : table.parts[0].meta["start"]], replacement]
-            done = table.this.meta["end"] + 1
-        return "".join([*pieces, self._sql[done:]])
+            # Columns may be qualified by the old name, which a temporary view does not have.
+            is_renamed = read.name and name_parts(replacement)[-1].lower() != read.name[-1].lower()
+            alias = f" AS {quoted(read.name[-1])}" if is_renamed and not table.alias else ""
+            edits.append(Edit(*span_of(table.parts), replacement + alias))
+        return edited(self._sql, edits)
 
     def _name_special_inputs(self, sql: str) -> str:
         """Put a plain name in the place of each stream and each function that reads files."""
-        tokens, pieces, done = Tokens(sql), [], 0
+        tokens, edits = Tokens(sql), []
         while tokens:
             if tokens.at("WATERMARK") and self._special and _is_watermark(Tokens(tokens.rest)):
                 raise needs_state("WATERMARK")
-            if tokens.take_any().upper() not in ("FROM", "JOIN") or not tokens.at("STREAM", *_FILE_FUNCTIONS):
-                continue
-            if tokens.at("STREAM )"):
-                continue  # A column, as in extract(DAY FROM stream).
-            name = f"__input_{len(self._special)}"
-            pieces += [sql[done : tokens.offset], f" {name} "]
-            self._special[name] = _take_input(tokens)
-            done = tokens.offset
-        return "".join([*pieces, sql[done:]])
+            follows_from = tokens.take_any().upper() in ("FROM", "JOIN")
+            # Before a closing bracket, it is a column, as in extract(DAY FROM stream).
+            if follows_from and tokens.at("STREAM", *_FILE_FUNCTIONS) and not tokens.at("STREAM )"):
+                name, start = f"__input_{len(edits)}", tokens.offset
+                self._special[name] = _take_input(tokens)
+                edits.append(Edit(start, tokens.offset, f" {name} "))
+        return edited(sql, edits)
 
     def _refuse_what_only_databricks_has(self) -> None:
         for table in self._tree.find_all(exp.Table):
             function = "" if _is_named(table) else table.this.name.lower()
             if function in _ONLY_ON_DATABRICKS:
-                raise NotExactError(f"{function}()")
+                raise InexactError(f"{function}()")
             if function in ("read_files", "cloud_files", "stream") or table.find_ancestor(exp.Stream):
-                raise NotExactError("A stream or read_files() after a comma", "Write the join with JOIN.")
+                raise InexactError("A stream or read_files() after a comma", "Write the join with JOIN.")
 
     def _streams(self, node: exp.Expr) -> bool:
         """Return whether rows of a stream pass through a part of the query. Refuse it if that takes state."""
@@ -107,9 +112,8 @@ class Query:
                 raise needs_state("UNION with a table that is not streamed")
             streams = all(sides)
         elif isinstance(node, exp.Table):
-            cte = _cte_of(node)
-            is_recursive = cte is not None and node.find_ancestor(exp.CTE) is cte
-            if cte and not is_recursive:
+            cte = common_table(node)
+            if cte:
                 streams = self._streams(cte.this)
             else:
                 streams = node.name in self._special and self._special[node.name].streaming
@@ -136,7 +140,7 @@ class Query:
                 raise needs_state("A subquery")
             is_aggregate = isinstance(node, exp.Anonymous) and node.name.lower() in AGGREGATES
             if streams and (is_aggregate or isinstance(node, exp.AggFunc | exp.Window)):
-                raise needs_state(node.sql(_DIALECT))
+                raise needs_state(node.sql(DIALECT))
 
 
 def _check_clauses(node: exp.Expr) -> None:
@@ -149,7 +153,7 @@ def _check_clauses(node: exp.Expr) -> None:
 
 def _parse(sql: str) -> exp.Expr:
     try:
-        return sqlglot.parse_one(sql, read=_DIALECT)
+        return sqlglot.parse_one(sql, read=DIALECT)
     except sqlglot.errors.SqlglotError as error:
         faults = getattr(error, "errors", None)
         near = f' near "{faults[0]["highlight"]}"' if faults else ""
@@ -168,22 +172,6 @@ def _is_watermark(tokens: Tokens) -> bool:
     return bool(tokens.at("DELAY OF"))
 
 
-def _cte_of(table: exp.Table) -> exp.CTE | None:
-    """Return the part of a ``WITH`` that a name stands for, if it does. A part sees only those before it."""
-    inner: exp.Expr = table
-    while inner.parent and not table.db:
-        outer = inner.parent
-        if isinstance(outer, exp.With):
-            visible = outer.expressions if outer.recursive else outer.expressions[: inner.index]
-        else:
-            visible = outer.ctes if isinstance(outer, exp.Query) and not isinstance(inner, exp.With) else []
-        for cte in visible:
-            if cte.alias.lower() == table.name.lower():
-                return cte
-        inner = outer
-    return None
-
-
 def _take_input(tokens: Tokens) -> Input:
     streaming = bool(tokens.take("STREAM"))
     inside = tokens.take_brackets() if tokens.at("(") else tokens
@@ -196,9 +184,9 @@ def _take_input(tokens: Tokens) -> Input:
     else:
         read = Input(inside.take_name(), streaming=True)
     if read.name and inside.at("("):
-        raise NotExactError(f"{read.name[-1]}()")
+        raise InexactError(f"{read.name[-1]}()")
     if tokens.at("WITH (") or (inside is not tokens and inside):
-        raise NotExactError("A stream with options in SQL", "Read it in Python.")
+        raise InexactError("A stream with options in SQL", "Read it in Python.")
     return read
 
 
@@ -222,6 +210,6 @@ def _file_options(function: str, arguments: list[exp.Expr]) -> FileOptions:
 def _constant(node: exp.Expr) -> str:
     if isinstance(node, exp.Literal | exp.Boolean | exp.RawString):
         return str(node.this)
-    raise NotExactError(
-        f"The computed argument {node.sql(_DIALECT)}", "Write it as a constant, or as '${key}'."
+    raise InexactError(
+        f"The computed argument {node.sql(DIALECT)}", "Write it as a constant, or as '${key}'."
     )

@@ -10,7 +10,6 @@ from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import NotExactError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import (
     FileOptions,
     check_stream_format,
@@ -18,7 +17,10 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import (
     skips_changes,
 )
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.queries import is_query
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.tokens import split_name
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    name_parts,
+)
 
 
 class Reads(Protocol):
@@ -64,17 +66,16 @@ class Router:
         def table(reader: DataFrameReader, tableName: str) -> DataFrame:  # noqa: N803
             reads = self.reads
             with self.to(None):
-                found = reads.table(split_name(tableName)) if reads else tableName
+                found = reads.table(name_parts(tableName)) if reads else tableName
                 return engine_table(reader, found) if isinstance(found, str) else found
 
         def sql(session: SparkSession, sqlQuery: str, args: Any = None, **named: Any) -> DataFrame:  # noqa: N803
             reads = self.reads
             with self.to(None):
-                if not reads or not is_query(sqlQuery):
-                    return engine_sql(session, sqlQuery, args, **named)
-                if named:
-                    raise NotExactError("spark.sql() with {names}", "Use a temporary view, or args.")
-                return reads.query(sqlQuery, args)
+                if reads and is_query(sqlQuery) and not named:
+                    return reads.query(sqlQuery, args)
+                # This refuses those that are named.
+                return engine_sql(session, sqlQuery, args, **named)
 
         with (
             patch.object(DataFrameReader, "table", table),
@@ -111,7 +112,7 @@ class StreamReader:
 
     def table(self, tableName: str) -> DataFrame:  # noqa: N803
         with self._reading() as reads:
-            return reads.table_stream(split_name(tableName), skip_changes=skips_changes(self._options))
+            return reads.table_stream(name_parts(tableName), skip_changes=skips_changes(self._options))
 
     def load(
         self,
@@ -132,7 +133,7 @@ class StreamReader:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise NotExactError(f"readStream.{name}()", 'Use format("cloudFiles").')
+        raise InexactError(f"readStream.{name}()", 'Use format("cloudFiles").')
 
     @contextmanager
     def _reading(self) -> Iterator[Reads]:

@@ -7,15 +7,13 @@ from pathlib import Path
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.findings import Place
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.columns import declare_columns, take_columns
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import (
-    Dataset,
-    DatasetKind,
-    Flow,
-    Graph,
-    NotExactError,
-)
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset, DatasetKind, Flow, Graph
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.queries import Query
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.tokens import Tokens, without_comments
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    bind,
+)
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import TableName
 
 _KINDS: dict[str, DatasetKind] = {
@@ -70,7 +68,7 @@ class SqlFileReader:
         elif tokens.take("CREATE OR REFRESH", "CREATE OR REPLACE", "CREATE"):
             self._dataset(tokens, place)
         else:
-            raise NotExactError(tokens.at(*_CHANGE_CAPTURE) or f"A pipeline's {tokens.take_any()} statement")
+            raise InexactError(tokens.at(*_CHANGE_CAPTURE) or f"A pipeline's {tokens.take_any()} statement")
 
     def _value(self, reference: re.Match[str]) -> str:
         if reference[1] not in self._values:
@@ -81,7 +79,7 @@ class SqlFileReader:
         key = tokens.take_until("=").sql.strip().strip("`")
         tokens.expect("=")
         if key.startswith("spark."):
-            raise NotExactError(f"SET {key} for one file", "Move it to the pipeline's configuration.")
+            raise InexactError(f"SET {key} for one file", "Move it to the pipeline's configuration.")
         self._values[key] = tokens.rest
 
     def _use(self, tokens: Tokens) -> None:
@@ -99,19 +97,19 @@ class SqlFileReader:
         tokens.take_until("AS")
         tokens.expect("AS")
         if capture := tokens.at(*_CHANGE_CAPTURE):
-            raise NotExactError(capture)
+            raise InexactError(capture)
         once = tokens.expect("INSERT ONCE INTO", "INSERT INTO ONCE", "INSERT INTO") != "INSERT INTO"
         target = self._graph.resolve(tokens.take_name(), self._scope)
         tokens.expect("BY NAME")
         if tokens.at("REPLACE"):
-            raise NotExactError("A flow with REPLACE")
+            raise InexactError("A flow with REPLACE")
         self._add_flow(name, target, tokens.rest, place, once=once)
 
     def _dataset(self, tokens: Tokens, place: Place) -> None:
         private = bool(tokens.take("PRIVATE", "TEMPORARY", "TEMP"))
         phrase = tokens.take(*_KINDS)
         if not phrase:
-            raise NotExactError(f"A pipeline's CREATE {tokens.take_any()} statement")
+            raise InexactError(f"A pipeline's CREATE {tokens.take_any()} statement")
         kind = "temporary view" if private and phrase == "VIEW" else _KINDS[phrase]
         tokens.take("IF NOT EXISTS")
         scope = self._graph.scope if kind == "temporary view" else self._scope
@@ -126,7 +124,7 @@ class SqlFileReader:
             self._add_flow(dataset.name.table, dataset.name, tokens.rest, place)
 
     def _add_flow(self, name: str, target: TableName, sql: str, place: Place, *, once: bool = False) -> None:
-        Query(sql)
+        Query(bind(sql, None))
         self._graph.add_flow(Flow(name.lower(), target, sql, place, self._scope, once))
 
 
@@ -141,9 +139,9 @@ def _take_clause(tokens: Tokens, dataset: Dataset) -> None:
     elif tokens.take("PARTITIONED BY", "CLUSTER BY"):
         tokens.take_brackets()
     elif tokens.take("FLOW"):
-        raise NotExactError(tokens.at(*_CHANGE_CAPTURE) or "A flow inside a table's declaration")
+        raise InexactError(tokens.at(*_CHANGE_CAPTURE) or "A flow inside a table's declaration")
     else:
-        raise NotExactError(f"A table's {tokens.at('WITH ROW FILTER') or tokens.take_any()} clause")
+        raise InexactError(f"A table's {tokens.at('WITH ROW FILTER') or tokens.take_any()} clause")
 
 
 def _unquote(text: str) -> str:

@@ -8,8 +8,8 @@ by itself, with no memory of earlier updates. These are the rules for that, and 
 from collections.abc import Iterator
 from typing import Any
 
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import NotExactError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.tokens import Tokens
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 
 STREAM_MARK = "__stream_"
 """How the alias begins that marks a batch DataFrame as standing for a stream."""
@@ -35,9 +35,9 @@ _ROW_BY_ROW = {
 _METHODS = {"aggregate": "groupBy()", "deduplicate": "dropDuplicates()", "with_watermark": "withWatermark()"}
 
 
-def needs_state(what: str) -> NotExactError:
+def needs_state(what: str) -> InexactError:
     """Return the refusal of an operation that remembers a stream's earlier rows."""
-    return NotExactError(
+    return InexactError(
         f"{what} on a stream", "Do that in a materialized view that reads the streaming table."
     )
 

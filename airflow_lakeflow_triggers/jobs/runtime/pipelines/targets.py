@@ -19,9 +19,13 @@ from pyspark.sql import functions as sf
 from pyspark.sql import types as st
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset, NotExactError, quote
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.nesting import loosened
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    quoted,
+)
 
 APP_PREFIX = "lakeflow-pipeline:"
 
@@ -80,7 +84,7 @@ class Target:
     def commit(self, frame: DataFrame, progress: FlowProgress | None, *, replace: bool) -> int:
         """Add rows, or replace all, and return how many were written."""
         if st.VariantType() in _leaves(frame.schema):
-            raise NotExactError("A VARIANT column", "Store it as text, with to_json().")
+            raise InexactError("A VARIANT column", "Store it as text, with to_json().")
         if self._table is not None and not replace:
             frame = self._as_stored(frame, st.StructType.fromJson(json.loads(self._table.schema().to_json())))
         scratch = self._lake.open_table(self._write_scratch(frame))
@@ -123,7 +127,7 @@ class Target:
     def _write_scratch(self, frame: DataFrame) -> str:
         self._scratches += 1
         url = f"{self._folder}/{self._number}.rows{self._scratches}"
-        frame.write.format("delta").save(self._lake.storage.for_engine(url))
+        self._lake.engine.save(frame, self._lake.storage.for_engine(url), "delta", "error", (), {})
         return url
 
     def _as_stored(self, frame: DataFrame, stored: st.StructType) -> DataFrame:
@@ -137,7 +141,7 @@ class Target:
                     f"the column {old.name} is {old.dataType.simpleString()}, but its query now gives "
                     f"{new.dataType.simpleString()}. Cast it, or run a full refresh."
                 )
-            columns.append(sf.col(quote(new.name)).alias(old.name))
+            columns.append(sf.col(quoted(new.name)).alias(old.name))
         return frame.select(*columns)
 
     def _sweep(self) -> None:

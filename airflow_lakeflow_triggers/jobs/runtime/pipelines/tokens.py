@@ -116,12 +116,3 @@ class Tokens:
             items.append(inside.take_until(","))
             inside.take(",")
         return items
-
-
-def split_name(name: str) -> list[str]:
-    """Return the parts of a table's name as Python code gives it."""
-    tokens = Tokens(name)
-    parts = tokens.take_name()
-    if tokens:
-        raise LakeflowError(f'"{name}" is not a name. Put backticks around a part that has odd characters.')
-    return parts

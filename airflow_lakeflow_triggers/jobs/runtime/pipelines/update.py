@@ -18,7 +18,6 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import (
     Dataset,
     Flow,
     Graph,
-    NotExactError,
     Scope,
     located,
     quote_all,
@@ -29,8 +28,11 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.queries import Input, Quer
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.request import Passage, UpdateRequest
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.routing import Router
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.targets import FlowProgress, Target
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.tokens import split_name
 from airflow_lakeflow_triggers.jobs.runtime.runtime import Runtime
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
+    name_parts,
+)
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import TableName, View
 
 
@@ -49,7 +51,7 @@ def update_pipeline(lake: Lakehouse, request: UpdateRequest) -> None:
     for key, value in request.configuration.items():
         lake.spark.conf.set(key, value)
     graph, router = Graph(Scope(request.catalog.lower(), request.schema.lower())), Router()
-    lake.warehouse.create(*graph.scope)
+    lake.spark.catalog.setCurrentDatabase(quote_all(graph.scope))
     with router.installed():
         declare(graph, request, lake.spark, router)
         if not graph.datasets:
@@ -79,7 +81,7 @@ class Update:
             raise failures[0]
 
     def _selection(self, names: Sequence[str]) -> set[TableName]:
-        chosen = {self._graph.resolve(split_name(name), self._graph.scope) for name in names}
+        chosen = {self._graph.resolve(name_parts(name), self._graph.scope) for name in names}
         if unknown := chosen - self._graph.datasets.keys():
             raise LakeflowError(
                 f"The task selects {min(unknown)}, which the pipeline does not have. Correct it."
@@ -122,7 +124,7 @@ class Update:
 
         def name_of(read: Input) -> str:
             if read.files or read.streaming:
-                raise NotExactError("A published view over files or a stream", "Make it a table.")
+                raise InexactError("A published view over files or a stream", "Make it a table.")
             name = self._graph.resolve(read.name, flow.scope)
             if source := self._graph.datasets.get(name):
                 if source.private or source.kind == "temporary view":
@@ -135,6 +137,7 @@ class Update:
         if self._lake.warehouse.has_table(view.name):
             raise LakeflowError(f"{view.name} exists as a table. Drop it, or rename the view.")
         sql = Query(str(flow.query)).rewrite(name_of)
+        _ = self._lake.spark.sql(sql).schema  # Has the engine check it.
         self._lake.warehouse.save_view(view.name, View(sql, *flow.scope, tuple(view.labels)))
 
     def _refresh(self, dataset: Dataset) -> None:

@@ -10,9 +10,9 @@ from sqlglot import exp
 from sqlglot.tokens import TokenType
 
 from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
-from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
     Edit,
+    common_table,
     edited,
     literal,
     parse,
@@ -118,8 +118,8 @@ class Namespace:
         parts = [each.name for each in table.parts]
         # An alias would have to follow a version, whose end is not known.
         alias = "" if table.alias or table.args.get("version") else f" AS {quoted(table.name)}"
-        if common := _common_table(table):
-            return quoted(common)
+        if common := common_table(table):
+            return quoted(common.alias)
         if self.is_temporary(parts):
             return self.temporary_views.engine_name(table.name) + alias
         if _is_path(parts):
@@ -165,22 +165,3 @@ def not_found(name: object) -> Exception:
 
 def _is_path(parts: Sequence[str]) -> bool:
     return len(parts) == 2 and parts[0].lower() in _FILE_FORMATS and "/" in parts[1]
-
-
-def _common_table(table: exp.Table) -> str | None:
-    """Return the name of the ``WITH`` entry that a table stands for, as it is spelt there."""
-    node: Any = table
-    while node.parent and not table.db:
-        parent = node.parent
-        if isinstance(parent, exp.With):
-            if parent.args.get("recursive"):
-                raise InexactError("WITH RECURSIVE")
-            visible = parent.expressions[: node.index]
-        else:
-            clause = parent.args.get("with_")
-            visible = clause.expressions if clause and clause is not node else []
-        for entry in visible:
-            if entry.alias.lower() == table.name.lower():
-                return str(entry.alias)
-        node = parent
-    return None

@@ -134,3 +134,22 @@ def query_after_as(sql: str) -> str:
         if token.token_type == TokenType.ALIAS and not depth:
             return sql[token.end + 1 :].strip()
     raise LakeflowError("The query has no AS before it. Add one.")
+
+
+def common_table(table: exp.Table) -> Any:
+    """Return the ``WITH`` entry that a table stands for, if there is one."""
+    node: Any = table
+    while node.parent and not table.db:
+        parent = node.parent
+        if isinstance(parent, exp.With):
+            if parent.args.get("recursive"):
+                raise InexactError("WITH RECURSIVE")
+            visible = parent.expressions[: node.index]
+        else:
+            clause = parent.args.get("with_")
+            visible = clause.expressions if clause and clause is not node else []
+        for entry in visible:
+            if entry.alias.lower() == table.name.lower():
+                return entry
+        node = parent
+    return None

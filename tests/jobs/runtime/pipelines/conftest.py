@@ -10,6 +10,7 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.python_source import MODUL
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.request import Passage, UpdateRequest
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.update import update_pipeline
 from airflow_lakeflow_triggers.jobs.runtime.runtime import Runtime
+from airflow_lakeflow_triggers.jobs.runtime.warehouse import INITIAL_CATALOG
 
 IMPORTS = "import dlt; from pyspark import pipelines as dp; from pyspark.sql import functions as F"
 
@@ -40,17 +41,11 @@ class Lake:
             self.lakehouse, UpdateRequest(key, "main", "shop", configuration, passages, **options)
         )
 
-    def table(self, name):
-        path = (
-            "/".join(("main", "shop", *name.split("."))[-3:]) if "." not in name else name.replace(".", "/")
-        )
-        return self.lakehouse.read_table(str(self.warehouse / path))
-
     def rows(self, table):
-        return sorted((tuple(row) for row in self.table(table).collect()), key=repr)
+        return sorted((tuple(row) for row in self.spark.table(table).collect()), key=repr)
 
     def columns(self, table):
-        return ", ".join(" ".join(each) for each in self.table(table).dtypes)
+        return ", ".join(" ".join(each) for each in self.spark.table(table).dtypes)
 
 
 @pytest.fixture(scope="session")
@@ -68,7 +63,12 @@ def lake(engine_url, tmp_path, monkeypatch):
     monkeypatch.setattr(pyspark, "pipelines", None, raising=False)
     for name in MODULE_NAMES:
         monkeypatch.setitem(sys.modules, name, None)
-    spark = {"warehouse": str(tmp_path / "warehouse"), "remote": engine_url, "conf": {}, "tables": {}}
+    spark = {
+        "warehouse": str(tmp_path / "warehouse"),
+        "remote": engine_url,
+        "conf": {INITIAL_CATALOG: "main"},
+        "tables": {},
+    }
     runtime = Runtime(None, {"widgets": {}, "locations": {}, "spark": spark})
     yield Lake(Lakehouse(runtime.spark, runtime.warehouse), tmp_path)
     runtime.sessions.close()

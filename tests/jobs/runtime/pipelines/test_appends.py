@@ -12,16 +12,14 @@ def events(lake):
 
     def append(values):
         rows = lake.spark.sql(f"SELECT * FROM VALUES {values} AS t(place, id)")
-        rows.write.mode("append").partitionBy("place").format("delta").save(
-            f"{lake.warehouse}/main/raw/events"
-        )
+        rows.write.mode("append").partitionBy("place").saveAsTable("main.raw.events")
 
     append("('a', 1), (NULL, 0)")
     return append
 
 
 def taken(lake):
-    return sorted((row.id, row.place) for row in lake.table("t").collect())
+    return sorted((row.id, row.place) for row in lake.spark.table("t").collect())
 
 
 def test_appended_rows_are_taken_once_and_compaction_repeats_none(lake, events):
@@ -34,7 +32,7 @@ def test_appended_rows_are_taken_once_and_compaction_repeats_none(lake, events):
 
 def test_changed_rows_stop_a_stream_unless_it_skips_such_commits(lake, events):
     lake.update(python=STREAM.format({}))
-    DeltaTable(lake.warehouse / "main/raw/events").update({"id": "9"}, predicate="id = 1")
+    lake.spark.sql("UPDATE main.raw.events SET id = 9 WHERE id = 1")
     events("('a', 2)")
     with pytest.raises(LakeflowError, match="events changed or deleted rows"):
         lake.update(python=STREAM.format({}))
@@ -44,7 +42,7 @@ def test_changed_rows_stop_a_stream_unless_it_skips_such_commits(lake, events):
 
 def test_table_that_was_dropped_and_made_again_is_noticed(lake, events):
     lake.update(python=STREAM.format({}))
-    lake.lakehouse.warehouse.drop("main", "raw", "events")
+    lake.spark.sql("DROP TABLE main.raw.events")
     events("('a', 2)")
     with pytest.raises(LakeflowError, match="has been replaced"):
         lake.update(python=STREAM.format({}))

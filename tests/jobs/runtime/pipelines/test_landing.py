@@ -2,9 +2,9 @@ import gzip
 import json
 import os
 import time
-from types import SimpleNamespace
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 
@@ -54,7 +54,7 @@ def test_json_types_are_inferred_once_and_later_misfits_are_rescued(lake):
         "at struct<xy:array<double>,city:string>, day string, id bigint, mixed string, n double, "
         "none array<string>, _rescued_data string"
     )
-    rows = {row.id: row for row in lake.table("t").collect()}
+    rows = {row.id: row for row in lake.spark.table("t").collect()}
     assert (rows[1].at.xy, rows[1]._rescued_data, rows[None].at.city) == ([1.0, 2.5], None, "Oslo")
     assert json.loads(rows[None]._rescued_data) == {"id": "3", "N": 4, "_file_path": str(late)}
 
@@ -69,7 +69,7 @@ def test_csv_columns_are_matched_by_name_and_typed_as_spark_does(lake):
     assert lake.columns("t") == (
         "id int, big bigint, price double, day date, at timestamp, ok boolean, note string, _rescued_data string"
     )
-    rows = lake.table("t").orderBy("id").collect()
+    rows = lake.spark.table("t").orderBy("id").collect()
     assert [(row.id, row.price, row.note) for row in rows] == [(1, 2, "yes"), (2, 1.5, "a,b"), (4, 3, None)]
     assert rows[1].at.astimezone(UTC) == datetime(2027, 1, 5, 9, tzinfo=UTC)
 

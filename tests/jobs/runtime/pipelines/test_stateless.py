@@ -26,7 +26,7 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.stateless import STREAM_MA
     ],
 )
 def test_sql_that_would_remember_a_stream_is_refused_by_name(sql, named):
-    with pytest.raises(LakeflowError, match=f"({named}).* on a stream cannot run locally"):
+    with pytest.raises(LakeflowError, match=f"({named}).* on a stream is not supported"):
         Query(sql)
 
 

@@ -34,9 +34,9 @@ def test_tables_are_updated_in_dependency_order_across_languages(lake):
 
 
 def test_tables_can_be_declared_in_a_loop_from_a_table_and_configuration(lake):
-    lake.spark.sql("SELECT explode(array('a', 'b')) AS name").createTempView("names")
+    lake.spark.sql("SELECT explode(array('a', 'b')) AS name").write.saveAsTable("main.meta.names")
     python = """
-        for row in spark.read.table("names").collect():
+        for row in spark.read.table("main.meta.names").collect():
             @dp.table(name=f"other.{row.name}", partition_cols=["name"], table_properties={"quality": "gold"})
             def _(name=row.name):
                 return spark.range(1).select(F.lit(name + spark.conf.get("suffix")).alias("name"))
@@ -62,7 +62,7 @@ def test_private_table_is_not_published_and_a_view_is(lake):
         CREATE PRIVATE MATERIALIZED VIEW hidden AS SELECT 7 AS id;
         CREATE MATERIALIZED VIEW shown AS SELECT hidden.id FROM hidden;
     """)
-    assert lake.rows("shown") == [(7,)]
+    assert (lake.rows("seen"), lake.columns("seen")) == ([(7,)], "n int")
     assert not lake.spark.catalog.tableExists("hidden")
 
 
@@ -206,14 +206,18 @@ def test_table_of_someone_else_is_not_overwritten(lake):
 
 
 @pytest.mark.parametrize(
-    ("changed", "message"),
+    ("changed", "message", "afresh"),
     [
-        (BRONZE.replace("SELECT id", "SELECT id / 2 AS id"), "id is int, but its query now gives double"),
-        (BRONZE.replace("${landing}", "${landing}/*"), "streamed from .*, and now from"),
-        ("CREATE MATERIALIZED VIEW bronze AS SELECT 5 AS id", "was a streaming table"),
+        (
+            BRONZE.replace("SELECT id", "SELECT id / 2 AS id"),
+            "id is int, but its query now gives double",
+            [(0.5,), (1.5,)],
+        ),
+        (BRONZE.replace("${landing}", "${landing}/*"), "streamed from .*, and now from", [(1,), (3,)]),
+        ("CREATE MATERIALIZED VIEW bronze AS SELECT 5 AS id", "was a streaming table", [(5,)]),
     ],
 )
-def test_change_that_would_spoil_a_streaming_table_needs_a_full_refresh(lake, changed, message):
+def test_change_that_would_spoil_a_streaming_table_needs_a_full_refresh(lake, changed, message, afresh):
     lake.land("a.csv", "id\n1\n")
     lake.update(BRONZE)
     lake.land("b.csv", "id\n3\n")
@@ -221,7 +225,7 @@ def test_change_that_would_spoil_a_streaming_table_needs_a_full_refresh(lake, ch
         lake.update(changed)
     assert lake.rows("bronze") == [(1,)]
     lake.update(changed, full_refresh=True)
-    assert (1,) not in lake.rows("bronze") or len(lake.rows("bronze")) == 2
+    assert lake.rows("bronze") == afresh
 
 
 @pytest.mark.parametrize(
@@ -234,7 +238,6 @@ def test_change_that_would_spoil_a_streaming_table_needs_a_full_refresh(lake, ch
         ("CREATE STREAMING TABLE a AS SELECT 1 n", "", "reads no stream"),
         ("CREATE LIVE TABLE a AS SELECT 1 n; CREATE STREAMING TABLE b AS SELECT * FROM STREAM a", "", "cannot be streamed"),
         ("", "dlt.table(lambda: None, name='a')", "returns NoneType"),
-        ("", "spark.table('a'); dlt.table(lambda: spark.range(1), name='a')", "read outside any query"),
         ("", "\n\nx = 1\ndlt.apply_changes(target='a')", "etl.py:2: AUTO CDC"),
         ("", "", "declares no dataset"),
     ],
@@ -242,3 +245,10 @@ def test_change_that_would_spoil_a_streaming_table_needs_a_full_refresh(lake, ch
 def test_mistake_is_named_at_its_line(lake, sql, python, message):
     with pytest.raises(LakeflowError, match=message):
         lake.update(sql, python)
+
+
+def test_table_that_is_read_before_it_is_updated_is_refused(lake):
+    declaration = "dlt.table(lambda: spark.range(1), name='a')"
+    lake.update(python=declaration)
+    with pytest.raises(LakeflowError, match="read outside any query"):
+        lake.update(python=f"stale = spark.table('a').count(); {declaration}")
