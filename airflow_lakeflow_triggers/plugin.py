@@ -6,6 +6,7 @@ from airflow.plugins_manager import AirflowPlugin
 
 from airflow_lakeflow_triggers import timetables
 from airflow_lakeflow_triggers.timetables import completion_listener, ledger_listener, listener
+from airflow_lakeflow_triggers.ui.middleware import PageMiddleware
 
 
 async def _page(scope: Any, receive: Any, send: Any) -> None:
@@ -21,6 +22,7 @@ class LakeflowPlugin(AirflowPlugin):
     name = "lakeflow"
     listeners = [listener, ledger_listener, completion_listener]
     fastapi_apps = [{"name": "Lakeflow", "app": _page, "url_prefix": "/lakeflow"}]
+    fastapi_root_middlewares = [{"name": "Lakeflow", "middleware": PageMiddleware}]
     external_views = [
         {
             "name": "Lakeflow",
@@ -28,7 +30,14 @@ class LakeflowPlugin(AirflowPlugin):
             "url_route": "lakeflow",
             "destination": "nav",
             "category": "browse",
-        }
+        },
+        {
+            "name": "What it watches",
+            "href": "lakeflow/assets/{ASSET_ID}",
+            "url_route": "lakeflow-asset",
+            "destination": "asset",
+            "applies_to": {"group": ["lakeflow"]},
+        },
     ]
 
     @property

@@ -15,6 +15,11 @@ def listing(items: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def shorten(text: str, most: int) -> str:
+    """Cut the middle out of a long text. A path says most at its end."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
+
+
 def spans(values: Iterable[int], name: Callable[[int], str] = str) -> str:
     """List numbers, with each run of three or more as "a to b"."""
     items = []

@@ -18,8 +18,7 @@ def run(args: Namespace) -> None:
         runs = WindowRuns(session, args.dag_id)
         rows = [row for row in runs.between(*parse_range(args)) if row.state in wanted]
         if not args.dry_run:
-            runs.clear([row for row in rows if row.run_id])
-            runs.create([row.window for row in rows if not row.run_id])
+            runs.rerun(rows)
     if args.output:
         print_json(
             {"dag_id": args.dag_id, "dry_run": args.dry_run, "windows": [row.to_json() for row in rows]}

@@ -29,6 +29,7 @@ from airflow_lakeflow_triggers.timetables.continuous import ContinuousTimetable
 from airflow_lakeflow_triggers.timetables.data_arrival import DataArrivalTimetable
 from airflow_lakeflow_triggers.timetables.tumbling import TumblingWindowTimetable
 from airflow_lakeflow_triggers.watching.conditions import Condition
+from airflow_lakeflow_triggers.watching.health import storable
 from airflow_lakeflow_triggers.watching.names import watcher_assets
 
 
@@ -117,7 +118,11 @@ def _watchers(
     for name, specs in watcher_assets(dag_id, parts).items():
         stored = json.dumps([spec.dump() for spec in specs])
         watcher = WatcherTrigger(stored, dag_id, name, limit, condition.digest, looks_back)
-        watchers.append(private_asset(name, AssetWatcher(name, watcher)))
+        about = {
+            "watches": storable("; ".join(spec.describe() for spec in specs)),
+            "connections": sorted({conn_id for spec in specs for conn_id in spec.conn_ids}),
+        }
+        watchers.append(private_asset(name, AssetWatcher(name, watcher), about))
         kept += map(private_asset, twin_assets(name, len(specs)))
         shared = dict.fromkeys(each for spec in specs for each in spec.reads_assets)
         if completions_asset(dag_id) in shared:

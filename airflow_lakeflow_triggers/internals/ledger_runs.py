@@ -71,6 +71,11 @@ def ledger_runs(
             yield LedgerRun(run_id, str(state), plain(run_after), changes, record or RunRecord())
 
 
+def name_of(change: Details) -> str:
+    """Return the name of a change's file, table or model, or else its new value."""
+    return str(next((change[field] for field in (*_NAMES, "value") if field in change), ""))
+
+
 def name_matcher(glob: str) -> Callable[[Details], bool]:
     """Return a test for the changes whose file, table or model is named, whole or from any folder down."""
 

@@ -1,36 +1,59 @@
 """How every watcher and window DAG stands: the data behind ``status`` and the page."""
 
 from collections.abc import Collection
-from functools import partial
 from typing import Any
 
 from airflow.models.dag import DagModel
 from sqlalchemy.orm import Session
 
+from airflow_lakeflow_triggers.internals.airflow_overview import (
+    broken_files,
+    problem_of_file,
+    stopped_components,
+)
 from airflow_lakeflow_triggers.internals.faults import scheduling_faults
+from airflow_lakeflow_triggers.internals.problems import ANYONE, ORDER, Reader
 from airflow_lakeflow_triggers.internals.watcher_overview import watchers
 from airflow_lakeflow_triggers.internals.window_overview import clock_dags, window_dags
 
-BROKEN = ("failing", "stopped")
+Overview = dict[str, list[dict[str, Any]]]
 
-_ORDER = (*BROKEN, "holding", "starting", "ok", "paused")
+DAG_LISTS = ("watchers", "windows", "schedules")
 
 
-def overview(session: Session, dag_ids: Collection[str] | None = None) -> dict[str, list[dict[str, Any]]]:
-    """Return the watchers and the window DAGs as plain JSON, the broken first. ``dag_ids`` limits them."""
-    shown = partial(_is_shown, dag_ids=dag_ids)
+def overview(session: Session, dag_ids: Collection[str] | None = None, reader: Reader = ANYONE) -> Overview:
+    """
+    Return plain JSON: each of ``DAG_LISTS``, the worst first, and under "airflow" the problems of no one DAG.
+
+    :param dag_ids: The only DAGs to tell of.
+    """
+    files = list(broken_files(session, reader))
+    broken = {dag_id: file for file in files for dag_id in file.dag_ids}
+
+    def is_shown(dag: DagModel) -> bool:
+        is_wanted = (dag_ids is None or dag.dag_id in dag_ids) and dag.dag_id not in reader.hidden
+        # A stale DAG whose file imports was removed on purpose.
+        return is_wanted and (not dag.is_stale or dag.dag_id in broken)
+
     faults = scheduling_faults(session)
     found = {
-        "watchers": watchers(session, shown, faults),
-        "windows": window_dags(session, shown, faults),
-        "schedules": clock_dags(session, shown, faults),
+        "watchers": watchers(session, is_shown, faults, broken),
+        "windows": window_dags(session, is_shown, faults, broken, reader.hidden),
+        "schedules": clock_dags(session, is_shown, faults, broken),
     }
-    return {
-        name: sorted(each, key=lambda one: (_ORDER.index(one["state"]), one["dag_id"]))
-        for name, each in found.items()
-    }
+    for entries in found.values():
+        entries.sort(key=lambda each: (ORDER.index(each["state"]), each["dag_id"]))
+
+    needs_triggerer = any(each["state"] != "paused" for each in found["watchers"]) or any(
+        each["counts"].get("waiting") for each in found["windows"]
+    )
+    problems = stopped_components(session, needs_triggerer=needs_triggerer)
+    if dag_ids is None:
+        shown = {each["dag_id"] for entries in found.values() for each in entries}
+        problems += [problem_of_file(file) for file in files if shown.isdisjoint(file.dag_ids)]
+    return {**found, "airflow": [each._asdict() for each in problems]}
 
 
-def _is_shown(dag: DagModel, dag_ids: Collection[str] | None) -> bool:
-    # A stale DAG without an import error was removed on purpose.
-    return (dag_ids is None or dag.dag_id in dag_ids) and (dag.has_import_errors or not dag.is_stale)
+def entries_of(found: Overview) -> list[dict[str, Any]]:
+    """Return every watcher and DAG of an overview."""
+    return [each for name in DAG_LISTS for each in found[name]]

@@ -9,12 +9,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from airflow.models.dag import DagModel
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.serialization.serialized_objects import BaseSerialization
 from airflow.utils.state import DagRunState
 from airflow.utils.types import DagRunTriggeredByType, DagRunType
-from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from airflow_lakeflow_triggers.calendars.spans import Window
@@ -23,6 +21,7 @@ from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.internals.asset_state import SessionStore
 from airflow_lakeflow_triggers.internals.assets import GROUP
+from airflow_lakeflow_triggers.internals.audit import lock_dag
 from airflow_lakeflow_triggers.internals.intake import open_ledger
 from airflow_lakeflow_triggers.internals.ledger_runs import ledger_runs, open_ledger_state
 from airflow_lakeflow_triggers.sources.base import Details
@@ -38,6 +37,11 @@ RUN_ID_PREFIX = "replay__"
 
 def stored_triggers(session: Session, dag_id: str) -> dict[str, list[DataTrigger]]:
     """Return a DAG's data triggers as it was last parsed, by their watcher's asset."""
+    return {asset: list(map(load_trigger, specs)) for asset, specs in stored_specs(session, dag_id).items()}
+
+
+def stored_specs(session: Session, dag_id: str) -> dict[str, list[dict[str, Any]]]:
+    """Return the same as plain JSON, which imports none of the user's code."""
     serialized = SerializedDagModel.get(dag_id, session=session)
     timetable = serialized.data["dag"]["timetable"].get("__var", {}) if serialized and serialized.data else {}
     found = {}
@@ -48,7 +52,7 @@ def stored_triggers(session: Session, dag_id: str) -> dict[str, list[DataTrigger
                 raise DefinitionError(
                     f'"{dag_id}" has not been parsed since the upgrade. Try again once it has.'
                 )
-            found[asset["name"]] = list(map(load_trigger, json.loads(BaseSerialization.deserialize(specs))))
+            found[asset["name"]] = json.loads(BaseSerialization.deserialize(specs))
     return found
 
 
@@ -94,10 +98,7 @@ class DagReplay:
         self, session: Session, by: DagRunTriggeredByType = DagRunTriggeredByType.CLI, user: str | None = None
     ) -> dict[str, list[Details]]:
         """Queue the runs in this transaction, and return the changes of each by its id."""
-        # An update, since SQLite has no lock for a row that is only read.
-        session.execute(
-            update(DagModel).where(DagModel.dag_id == self._dag_id).values(is_paused=DagModel.is_paused)
-        )
+        lock_dag(session, self._dag_id)
         ledger, state = (
             open_ledger(session, self._dag_id, utc_now()),
             open_ledger_state(session, self._dag_id),

@@ -5,7 +5,7 @@ Airflow's own commands work on the metadata database too. Its REST API could not
 transaction, and a later window would then pass its gate on an earlier one's old success.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property, partial
@@ -38,6 +38,8 @@ from airflow_lakeflow_triggers.windows.record import Outcome
 
 MOST_WINDOWS = 500_000
 
+_WINDOWS_PER_QUERY = 500
+
 
 @dataclass(frozen=True)
 class Row:
@@ -62,24 +64,31 @@ class Row:
 
 
 class WindowRuns:
-    """The runs of one window DAG."""
+    """
+    The runs of one window DAG.
 
-    def __init__(self, session: Session, dag_id: str) -> None:
+    :param hidden: The DAGs of which the one who asks may know only that this one waits for them.
+    """
+
+    def __init__(self, session: Session, dag_id: str, hidden: Collection[str] = ()) -> None:
         definition = read_definition(session, dag_id)
         if definition.window is None:
             raise DefinitionError(definition.problem)
         self.dag_id = dag_id
         self.spec: TumblingWindow = definition.window
         self._session = session
+        self._hidden = hidden
         self._record = RecordKeeper(session, dag_id, self.spec.grid).current()
         self._progress = read_progress(session, dag_id, self.spec, self._record)
         self._upstreams = cache(partial(WindowRuns, session))
 
-    @property
+    @cached_property
     def problem(self) -> str | None:
         """Why the scheduler creates no more of its windows."""
-        definitions = check_definitions(self._session, self.dag_id, self.spec).values()
-        return next((each.problem for each in definitions if each.problem), None)
+        for dag_id, each in check_definitions(self._session, self.dag_id, self.spec).items():
+            if each.problem:
+                return f'the DAG "{dag_id}" cannot be waited for.' if dag_id in self._hidden else each.problem
+        return None
 
     def between(self, start: datetime | None, end: datetime | None) -> list[Row]:
         """Return the due windows that overlap a range, oldest first."""
@@ -127,12 +136,18 @@ class WindowRuns:
             return range(grid.first, grid.first)
         return grid.overlapping(Window(stretches[0].start, stretches[-1].end))
 
-    def unsettled(self, indexes: range) -> Iterator[range]:
-        """Yield the numbers of those of the windows that have not succeeded, without listing those that have."""
-        if indexes:
-            grid = self.spec.grid
-            span = Window(grid.window(indexes[0]).start, grid.window(indexes[-1]).end)
-            yield from map(grid.overlapping, self._record.without_success(span))
+    def without_success(self, indexes: range) -> Iterator[Row]:
+        """Yield those of some windows that have not succeeded, oldest first. The others cost nothing."""
+        if not indexes:
+            return
+        grid, reached = self.spec.grid, indexes.start
+        span = Window(grid.window(indexes.start).start, grid.window(indexes[-1]).end)
+        for doubtful in map(grid.overlapping, self._record.without_success(span)):
+            reached = max(reached, doubtful.start)
+            while reached < doubtful.stop:
+                some = range(reached, min(reached + _WINDOWS_PER_QUERY, indexes.stop))
+                yield from (row for row in self.rows(some) if row.state != "success")
+                reached = some.stop
 
     def describe(self, row: Row) -> dict[str, Any]:
         """Return a window as plain JSON, with the oldest unfinished window of each thing that it waits for."""
@@ -144,14 +159,22 @@ class WindowRuns:
         try:
             upstream = self._upstreams(dag_id) if dag_id else self
         except LakeflowError as error:
-            return {"dag_id": dag_id, "start": None, "end": None, "state": "unknown", "reason": str(error)}
+            reason = "it cannot be waited for" if dag_id in self._hidden else str(error)
+            return {"dag_id": dag_id, "start": None, "end": None, "state": "unknown", "reason": reason}
         blocker = upstream._progress.blocker(needed)
         if blocker is None:
             return None
         [row] = upstream.rows(upstream.spec.grid.overlapping(blocker.window))
         described = {"dag_id": upstream.dag_id, **row.to_json()}
+        if dag_id in self._hidden:
+            return {**described, "state": "not done"}
         halt = find_halt(self._session, dag_id) if dag_id else None
         return {**described, "reason": f"that DAG {HALTS[halt]}"} if halt else described
+
+    def rerun(self, rows: Sequence[Row], by: DagRunTriggeredByType = DagRunTriggeredByType.CLI) -> None:
+        """Queue some windows at once. Their gates then keep them in order."""
+        self.clear([row for row in rows if row.run_id])
+        self.create([row.window for row in rows if not row.run_id], by)
 
     def clear(self, rows: Sequence[Row]) -> None:
         """Queue the runs of windows again, with the DAG's latest definition."""
@@ -170,7 +193,9 @@ class WindowRuns:
         assert dag is not None
         return dag
 
-    def create(self, windows: Sequence[Window]) -> None:
+    def create(
+        self, windows: Sequence[Window], by: DagRunTriggeredByType = DagRunTriggeredByType.CLI
+    ) -> None:
         """Queue runs for windows that have none."""
         for window in windows:
             self._dag.create_dagrun(
@@ -179,7 +204,7 @@ class WindowRuns:
                 data_interval=window,
                 run_after=self.spec.due_at(window),
                 run_type=DagRunType.MANUAL,
-                triggered_by=DagRunTriggeredByType.CLI,
+                triggered_by=by,
                 state=DagRunState.QUEUED,
                 session=self._session,
             )

@@ -100,6 +100,11 @@ class DataTrigger(TriggerSpec):
         """Name the assets whose state its source reads. Its DAG must refer to them, or they have none."""
         return ()
 
+    @property
+    def conn_ids(self) -> set[str]:
+        """The connections that it uses."""
+        return {place.conn_id for place in self.places if place.conn_id}
+
     def lacks(self, changes: Sequence[Mapping[str, Any]]) -> str | None:
         """Say what some held changes wait for, or return ``None`` if they are enough for a run."""
         return None

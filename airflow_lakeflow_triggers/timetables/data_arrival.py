@@ -9,6 +9,8 @@ from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, T
 from airflow.timetables.simple import AssetTriggeredTimetable
 from airflow.utils.types import DagRunType
 
+from airflow_lakeflow_triggers.calendars.words import shorten
+from airflow_lakeflow_triggers.internals.described_assets import DescribedAssets
 from airflow_lakeflow_triggers.internals.schedules import dump_timetable, load_timetable
 from airflow_lakeflow_triggers.timetables import base
 from airflow_lakeflow_triggers.timetables.clock import ClockTimetable
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from airflow.models.dagrun import DagRun
 
 _VERSION = 2
+_LONGEST_SUMMARY = 80
 
 
 class DataArrivalTimetable(AssetTriggeredTimetable):
@@ -41,6 +44,7 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
     ) -> None:
         # Without batching, the scheduler would start a run for each event without asking.
         super().__init__(assets, batch_asset_events=True)
+        self.asset_condition = DescribedAssets.of(self.asset_condition)
         self.description = description
         self.clock = clock
         self.dag_id = dag_id
@@ -49,7 +53,7 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
 
     @property
     def summary(self) -> str:
-        return f"Data arrival or {self.clock.summary}" if self.clock else "Data arrival"
+        return shorten(self.description, _LONGEST_SUMMARY)
 
     def serialize(self) -> dict[str, Any]:
         return {

@@ -43,12 +43,14 @@ class Hold(BaseModel):
 
     :param names: A few of them. A file's is its path below the folder.
     :param until: When they go if nothing else changes, if time is all that they wait for.
+    :param in_ledger: Whether they have left their watcher, and wait for the rest of the DAG's condition.
     """
 
     waiting_for: _Name
     count: int
     names: tuple[_Name, ...] = ()
     until: datetime | None = None
+    in_ledger: bool = False
 
 
 class Health(Format2):

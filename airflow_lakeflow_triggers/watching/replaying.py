@@ -14,6 +14,7 @@ from typing import NamedTuple
 from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.errors import LakeflowError, SourceError
 from airflow_lakeflow_triggers.sources.base import BEGINNING, Change, Cursor, Details, Poll
+from airflow_lakeflow_triggers.sources.snapshots import ROOT
 from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
 from airflow_lakeflow_triggers.stored import Format2, StateStore, Transaction
 from airflow_lakeflow_triggers.watching.batches import LAYER_PREFIX, RECEIPT_KEY, Receipt
@@ -73,7 +74,8 @@ class Replay:
         cursors = {place: cursor.load(store) for place, cursor in stored.items()}
         since = span.start - timedelta.resolution
         from_then = [spec.model_copy(update={"since": since}) for spec in specs]
-        past = _read(from_then, replace(surroundings, purpose="replay"), {}, since)
+        seen = [place for place, cursor in cursors.items() if cursor.keys() - {ROOT}]
+        past = _read(from_then, replace(surroundings, purpose="replay"), {}, since, must_exist=seen)
         if specs[0].past == "things":
             found = {
                 place: [each for each in past[place] if cursors[place].get(each.key) == each.position]
@@ -147,6 +149,7 @@ def _read(
     surroundings: Surroundings,
     cursors: dict[WatchedPlace, dict[str, object]],
     since: datetime,
+    must_exist: Sequence[WatchedPlace] = (),
 ) -> dict[WatchedPlace, list[Change]]:
     """Return every change that follows some cursors."""
     tracker = Tracker(specs, surroundings, cursors, dict.fromkeys(places_of(specs), since))
@@ -155,6 +158,11 @@ def _read(
         tracker.look()
     if message := describe_errors(tracker.errors, surroundings.connections.redact):
         raise SourceError(f"cannot look at {message}")
+    if missing := [place.label for place in must_exist if tracker.followers[place].last_poll.missing]:
+        raise SourceError(
+            f"{missing[0]} does not exist here, though its watcher has seen it. Run airflow lakeflow replay where "
+            "it can be reached, such as on a triggerer's machine."
+        )
     return {place: follower.backlog.held for place, follower in tracker.followers.items()}
 
 

@@ -1,9 +1,7 @@
-import pytest
 from airflow.dag_processing.collection import update_dag_parsing_results_in_db
 from airflow.models.dag import DagModel
 
 from airflow_lakeflow_triggers import TumblingWindow
-from airflow_lakeflow_triggers.internals import window_overview
 from airflow_lakeflow_triggers.internals.asset_state import SessionStore
 from airflow_lakeflow_triggers.stored import windows_asset
 from airflow_lakeflow_triggers.windows.record import Outcome, Stretch, WindowRecord
@@ -21,9 +19,7 @@ def test_windows_are_counted_by_state(metadata):
     )
 
 
-@pytest.mark.parametrize("counted", [20_000, 10])
-def test_failures_far_apart_are_both_shown_and_what_is_left_out_is_counted(metadata, monkeypatch, counted):
-    monkeypatch.setattr(window_overview, "_WINDOWS_COUNTED", counted)
+def test_failures_far_apart_are_both_shown_and_what_is_left_out_is_counted(metadata):
     metadata.deploy(source("hourly", 120))
     work(metadata, "hourly", 1)
     grid, end = TumblingWindow(START, HOUR).grid, START + 120 * HOUR

@@ -9,7 +9,7 @@ from airflow.utils.state import DagRunState
 from airflow.utils.types import DagRunTriggeredByType, DagRunType
 from sqlalchemy import delete
 
-from airflow_lakeflow_triggers.internals.overview import overview
+from airflow_lakeflow_triggers.internals.overview import entries_of, overview
 from airflow_lakeflow_triggers.internals.window_runs import WindowRuns
 from tests.support import at
 
@@ -63,7 +63,7 @@ def states(metadata, dag_id):
 def shown(metadata, dag_id):
     """What `status` says of a DAG."""
     with metadata.session() as session:
-        return next((each for kind in overview(session, [dag_id]).values() for each in kind), None)
+        return next(iter(entries_of(overview(session, [dag_id]))), None)
 
 
 def delete_runs(metadata, *runs):

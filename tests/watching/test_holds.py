@@ -30,7 +30,7 @@ def test_files_that_wait_for_other_files_are_named_and_have_no_time(options, rea
     world, _ = world_with(["b.csv", "a.csv"], **options)
     world.wait(40)
     assert world.health["holds"] == [
-        {"waiting_for": reason, "count": 2, "names": ["a.csv", "b.csv"], "until": None}
+        {"waiting_for": reason, "count": 2, "names": ["a.csv", "b.csv"], "until": None, "in_ledger": False}
     ]
 
 
