@@ -2,6 +2,7 @@
 
 from airflow.models.dagrun import DagRun
 from airflow.utils.state import DagRunState
+from airflow.utils.types import DagRunType
 from sqlalchemy.orm import Session
 
 from airflow_lakeflow_triggers.internals.guard import guarded
@@ -23,7 +24,9 @@ def run_started(run: DagRun, spec: TumblingWindow) -> None:
             run.data_interval_start, run.data_interval_end = window_of(spec, run)
         slots = SlotKeeper(session, run.dag_id, spec)
         slots.admit(run)
-        if run.state == DagRunState.RUNNING:
+        # The timetable did the rest when it created the run.
+        is_new = run.run_type == DagRunType.SCHEDULED and not run.clear_number
+        if run.state == DagRunState.RUNNING and not is_new:
             slots.rebalance()
             publish(session, run.dag_id, spec)
             RecordKeeper(session, run.dag_id, spec.grid).note(run)
