@@ -5,7 +5,7 @@ export DO_NOT_TRACK = true
 
 UNIT = -m "not servers" --ignore tests/e2e
 
-.PHONY: demo test test-all test-lowest test-3.14 lint bench constraints
+.PHONY: demo test test-all test-lowest test-3.14 lint bench constraints reference
 
 demo: .venv/ready
 	.venv/bin/python -m demo $(if $(KEEP),--keep)
@@ -35,6 +35,9 @@ lint: .venv-all/ready
 	.venv-all/bin/ruff format --check
 	.venv-all/bin/mypy
 	.venv-all/bin/lint-imports --no-logo
+
+reference: .venv/ready
+	AIRFLOW_HOME=.venv/airflow .venv/bin/python -m tests.manual.reference
 
 constraints: .venv/bin/uv
 	.venv/bin/uv pip compile --quiet --all-extras --group all --no-annotate --no-header \

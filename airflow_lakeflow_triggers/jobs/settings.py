@@ -88,6 +88,7 @@ class Location(Section):
     url: PlainName = AZURE_ACCOUNT
     """An fsspec URL, or a local folder. A storage account needs only its connection."""
     conn_id: ConnId | None = None
+    """The connection that reaches it. By default, connections.storage."""
     queue: PlainName | None = None
     """The URL of an SQS or Azure Storage queue that receives this location's file events."""
 
@@ -98,6 +99,7 @@ class TableLocation(Section):
     url: PlainName | None = None
     """Where a Delta table is stored."""
     conn_id: ConnId | None = None
+    """The connection to its storage or its catalog."""
     catalog: PlainName | None = None
     """The name of a pyiceberg catalog."""
     identifier: PlainName | None = None
@@ -127,16 +129,22 @@ class Factory(Section):
     """The factory that runs pipelines, where its connection does not say."""
 
     name: str | None = None
+    """The factory's name."""
     resource_group: str | None = None
+    """The Azure resource group that holds it."""
 
 
 class Git(Section):
     """What ${bundle.git} gives, where the bundle is not deployed as a checkout."""
 
     branch: Text | None = None
+    """The value of ${bundle.git.branch}."""
     commit: Text | None = None
+    """The value of ${bundle.git.commit}."""
     origin_url: str | None = None
+    """The value of ${bundle.git.origin_url}."""
     bundle_root_path: str | None = None
+    """The bundle's folder within the repository."""
 
 
 class Spark(Section):
@@ -154,11 +162,13 @@ class JobSettings(Section):
     """Settings for one job, or one ADF trigger."""
 
     dag_id: str | None = Field(default=None, pattern=r"^[\w.-]+$", max_length=250)
+    """The id of its DAG. By default, dag_id_prefix and the job's key."""
     skip: bool = False
     """Make no DAG for it."""
     manual: bool = False
     """Ignore its triggers, so that it can be unpaused for other jobs to run."""
     runner: Runner | None = None
+    """Overrides the project's runner."""
     tasks: dict[str, TaskRunner] = {}
     """Runners, by task key."""
     cutover: Instant | None = None
@@ -182,6 +192,7 @@ class Settings(Section):
     files: tuple[str, ...] = ()
     """Globs for loose job files, Jobs API exports and ADF files."""
     dag_id_prefix: str = Field(default="", pattern=r"^[\w.-]*$", max_length=100)
+    """Goes before each job's key to make its DAG's id."""
     runner: Runner = LOCAL
     """local, databricks, databricks-tasks, or module:function."""
     runners: dict[str, TaskRunner] = {}
