@@ -70,13 +70,7 @@ def test_stream_loses_and_repeats_nothing(dag, airflow, database):
     writer = threading.Thread(target=stream)
     writer.start()
     try:
-        flows("the start")
-        restart("triggerer", "scheduler")
-        flows("kills")
-        dag.write(DAGS.format(triggers="[xml, csv]"))
-        wait_for(lambda: "xml" in airflow.state(dag.id, "health")["source"], "the edit")
-        flows("an edit")
-
+        wait_for(lambda: given() and len(windows) > 3, "files and windows to flow", 300, 0.5)
         airflow.kill("scheduler")
         given()
         airflow.cli(
@@ -93,6 +87,12 @@ def test_stream_loses_and_repeats_nothing(dag, airflow, database):
         airflow.start("scheduler")
         dag.file.touch()
         flows("db clean")
+
+        restart("triggerer", "scheduler")
+        flows("kills")
+        dag.write(DAGS.format(triggers="[xml, csv]"))
+        wait_for(lambda: "xml" in airflow.state(dag.id, "health")["source"], "the edit")
+        flows("an edit")
 
         dag.pause()
         time.sleep(3)
