@@ -34,7 +34,8 @@ class AirflowConnections:
         return redact(message)
 
     def get(self, conn_id: str) -> Connection:
-        return Connection.get(conn_id)
+        connection: Connection = Connection.get(conn_id)
+        return connection
 
     def store(self, url: str, conn_id: str | None) -> Store:
         return open_store(url, conn_id)

@@ -18,6 +18,7 @@ from airflow_lakeflow_triggers.watching.conditions import Condition
 
 if TYPE_CHECKING:
     from airflow.models.asset import AssetEvent
+    from airflow.models.dag import DagModel
     from airflow.models.dagrun import DagRun
 
 _VERSION = 2
@@ -103,6 +104,11 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
         if self.clock is None:
             return super().run_info_from_dag_run(dag_run=dag_run)
         return self.clock.run_info_from_dag_run(dag_run=dag_run)
+
+    def next_run_info_from_dag_model(self, *, dag_model: "DagModel") -> DagRunInfo | None:
+        if self.clock is None:
+            return super().next_run_info_from_dag_model(dag_model=dag_model)
+        return self.clock.next_run_info_from_dag_model(dag_model=dag_model)
 
     def next_dagrun_info_v2(
         self, *, last_dagrun_info: DagRunInfo | None, restriction: TimeRestriction
