@@ -1,6 +1,7 @@
 """Lands a file, and narrates what a real Airflow does about it."""
 
 import argparse
+import json
 import shutil
 import signal
 import sys
@@ -18,6 +19,7 @@ ROUNDS = (
     ("Landing", "id,product,amount\n1,tea,4\n2,coffee,9\n3,tea,6\n"),
     ("Overwriting", "id,product,amount\n1,tea,4\n2,coffee,12\n3,tea,6\n4,cocoa,5\n"),
 )
+SALES = (("tea", 4), ("coffee", 9), ("tea", 6), ("coffee", -9))
 
 
 def say(text):
@@ -57,6 +59,19 @@ def show_files_and_commits(airflow):
             say(f"    {row['product']:<8}{row['total']:>4}")
 
 
+def show_nightly_job(airflow):
+    say("\nRunning a nightly Databricks job, a pipeline and then a notebook, with no Databricks and no Java")
+    airflow.watching("best_seller")
+    landing = airflow.dags / "sales" / "data" / "landing"
+    landing.mkdir(parents=True)
+    (landing / "sales.json").write_text("\n".join(json.dumps({"product": p, "amount": n}) for p, n in SALES))
+    airflow.api("dags/nightly_sales/dagRuns", "POST", {"logical_date": None})
+    succeeded(airflow, "nightly_sales", 1)
+    say(f"  nightly_sales took {len(SALES)} sales, dropped the refund, and wrote main.shop.revenue")
+    run = succeeded(airflow, "best_seller", 1)
+    say(f"  That commit started best_seller, which says: {airflow.xcom(run, 'announce')}")
+
+
 def show_backfill(airflow):
     say("\nBackfilling a day: each hourly window waits for the one before, and the daily roll-up for all 24")
     for dag_id in ("hourly_load", "daily_roll_up"):
@@ -89,13 +104,15 @@ def main():
         shutil.copytree(EXAMPLES, sandbox.dags, dirs_exist_ok=True, ignore=shutil.ignore_patterns("data"))
         say("Starting a throw-away Airflow on SQLite")
         with sandbox as airflow:
-            for dag_id in ("load_orders", "total_orders"):
+            for dag_id in ("load_orders", "total_orders", "nightly_sales", "best_seller"):
                 wait_for(
                     lambda dag_id=dag_id: airflow.api(f"dags/{dag_id}", "PATCH", {"is_paused": False}), dag_id
                 )
             # A watcher starts at its DAG's next parse.
             (airflow.dags / "orders_jobs.py").touch()
+            (airflow.dags / "sales" / "databricks.yml").touch()
             show_files_and_commits(airflow)
+            show_nightly_job(airflow)
             show_backfill(airflow)
             if keep:
                 say(f"\nThe UI is at {airflow.url} (admin, {airflow.password}). See Browse > Lakeflow.")

@@ -8,7 +8,13 @@ from typing import Any
 from airflow_lakeflow_triggers.calendars.words import counted
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.cli.output import command, print_json, printable
-from airflow_lakeflow_triggers.cli.projects import describe, from_here, next_starts, open_project
+from airflow_lakeflow_triggers.cli.projects import (
+    describe,
+    from_here,
+    inspect_local_tasks,
+    next_starts,
+    open_project,
+)
 from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError
 from airflow_lakeflow_triggers.jobs.loading import dag_of
 from airflow_lakeflow_triggers.jobs.plan import ProjectEntry
@@ -24,6 +30,7 @@ _TASKS_SHOWN = 8
 def run(args: Namespace) -> None:
     """Report on a project, and exit 1 unless it is ready."""
     project = open_project(args)
+    inspect_local_tasks(project)
     for entry in project.entries:
         try:
             if entry.plan:

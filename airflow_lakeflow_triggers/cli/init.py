@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow_lakeflow_triggers.calendars.words import counted
 from airflow_lakeflow_triggers.cli.output import command, print_json
-from airflow_lakeflow_triggers.cli.projects import from_here, open_project
+from airflow_lakeflow_triggers.cli.projects import from_here, inspect_local_tasks, open_project
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.reading.settings import SETTINGS_FILES, find_file
 
@@ -22,6 +22,7 @@ _HEADER = """\
 def run(args: Namespace) -> None:
     """Write the file. One that exists is never changed: what it still lacks is printed instead."""
     project = open_project(args)
+    inspect_local_tasks(project)
     broken = [each for each in (*project.findings, *project.emptiness("invalid")) if not each.needs]
     if broken and not project.entries:
         raise DefinitionError("\n".join(str(from_here(each)) for each in broken))

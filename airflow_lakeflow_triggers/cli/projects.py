@@ -17,8 +17,9 @@ from airflow_lakeflow_triggers.jobs.findings import Finding, Place
 from airflow_lakeflow_triggers.jobs.plan import Plan, Project, ProjectEntry
 from airflow_lakeflow_triggers.jobs.project import read_project
 from airflow_lakeflow_triggers.jobs.reading.report import Report
+from airflow_lakeflow_triggers.jobs.runners.local.obstacles import find_local_obstacles
 from airflow_lakeflow_triggers.jobs.settings import LOCAL
-from airflow_lakeflow_triggers.jobs.task_types import ADF, find_code
+from airflow_lakeflow_triggers.jobs.task_types import ADF
 from airflow_lakeflow_triggers.specs.base import TriggerSpec
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Cron
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
@@ -34,6 +35,18 @@ def open_project(args: Namespace) -> Project:
             _check_factory(entry, entry.plan, report)
         _advise(entry, report)
     return project
+
+
+def inspect_local_tasks(project: Project) -> None:
+    """Add the findings that take reading each local task's source."""
+    for entry in project.entries:
+        if entry.plan is None:
+            continue
+        report = Report(entry.findings, entry.key)
+        for step in entry.plan.steps.values():
+            if step.runner == LOCAL and not step.problem and not step.task.disabled:
+                for finding in find_local_obstacles(entry.plan, step, entry.place):
+                    report.add(finding)
 
 
 def _check_it_can_fire(entry: ProjectEntry, plan: Plan, report: Report) -> None:
@@ -98,13 +111,6 @@ def _advise(entry: ProjectEntry, report: Report) -> None:
                     f"To run it, end at {partial.end:%Y-%m-%dT%H:%M:%SZ}."
                 )
                 report.note("warning", entry.place, message)
-    for key, step in entry.plan.steps.items() if entry.plan else ():
-        if step.runner == LOCAL and step.target and not find_code(step.target, step.task.work.type):
-            report.note(
-                "warning",
-                entry.place,
-                f'the task "{key}" runs {step.target}, which is not here. It fails unless workers have it.',
-            )
 
 
 def next_starts(entry: ProjectEntry, after: datetime, count: int) -> list[datetime]:

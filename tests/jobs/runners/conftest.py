@@ -24,9 +24,16 @@ def run(tmp_path, caplog):
             write(tmp_path / name, text).chmod(0o755)
         plan = read_project(tmp_path / "job.yml", settings).entries[0].plan
         dag_run = SimpleNamespace(
-            conf=conf, consumed_asset_events=[], run_type="manual", start_date=at("2027-01-05")
+            conf=conf,
+            consumed_asset_events=[],
+            run_type="manual",
+            run_id="r",
+            clear_number=0,
+            start_date=at("2027-01-05"),
         )
-        call = TaskCall(plan, plan.steps["t"], {"ti": None, "dag_run": dag_run})
+        call = TaskCall(
+            plan, plan.steps["t"], {"ti": SimpleNamespace(id="i", try_number=1), "dag_run": dag_run}
+        )
         call.log = logging.getLogger("runner")
         with caplog.at_level(logging.INFO, "runner"):
             return LOCAL_RUNNERS[call.task.type](call), caplog.messages

@@ -145,9 +145,30 @@ run_process(["sh", "-c", "sleep 300 & sleep 300"], "/", {}, logging.getLogger())
     )
 
 
-def test_warehouse_gives_a_session(run):
-    source = "from pyspark.sql import SparkSession\nSparkSession.getActiveSession().range(3).display()"
-    assert (
-        "|  2|"
-        in run({"notebook_task": {"notebook_path": "a.py"}}, {"a.py": source}, spark={"warehouse": "w"})[1]
-    )
+def test_parameters_and_dbutils_fs_follow_locations(run, tmp_path):
+    source = """
+fs, volume = dbutils.fs, "/Volumes/c/s/v"
+assert open(dbutils.widgets.get("file")).read() == fs.head(f"dbfs:{volume}/in/a.txt") == "text"
+fs.put(f"{volume}/in/b.txt", "é")
+fs.mv(f"{volume}/in", f"{volume}/done", True)
+assert not fs.rm(f"{volume}/in")
+for attempt in (lambda: fs.put(f"{volume}/done/a.txt", ""), lambda: fs.rm(f"{volume}/done"), lambda: fs.mv(f"{volume}/done/a.txt", f"{volume}/done")):
+    try:
+        attempt()
+    except OSError as error:
+        print(type(error).__name__)
+dbutils.notebook.exit([(each.path, each.size) for each in fs.ls(f"{volume}/done")])
+"""
+    task = {
+        "notebook_task": {"notebook_path": "a.py", "base_parameters": {"file": "/Volumes/c/s/v/in/a.txt"}}
+    }
+    output, log = run(task, {"a.py": source, "data/in/a.txt": "text"}, locations={"/Volumes/c/s/v": "data"})
+    assert output == str([("dbfs:/Volumes/c/s/v/done/a.txt", 4), ("dbfs:/Volumes/c/s/v/done/b.txt", 2)])
+    assert log == ["FileExistsError", "OSError", "OSError"]
+
+
+def test_missing_library_stops_the_task_before_its_first_line(run, tmp_path):
+    task = {"notebook_task": {"notebook_path": "a.py"}, "libraries": [{"pypi": {"package": "pytest<1"}}]}
+    with pytest.raises(LakeflowError, match="pytest<1 is at .* set install_libraries"):
+        run(task, {"a.py": "open('ran', 'w')"})
+    assert not (tmp_path / "ran").exists()

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Mapping
@@ -51,6 +52,8 @@ class Sessions:
                 "This task uses spark. Install airflow-lakeflow-triggers[spark], and set spark.warehouse in "
                 "lakeflow.yml."
             ) from None
+        if not hasattr(sys.modules["pyspark"], "SparkContext") and "SPARK_REMOTE" not in os.environ:
+            raise LakeflowError("This task uses spark. Set spark.warehouse in lakeflow.yml.")
         return SparkSession.builder.getOrCreate()
 
     def take_over(self) -> None:

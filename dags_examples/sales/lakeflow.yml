@@ -1,0 +1,4 @@
+spark:
+  warehouse: data/warehouse
+locations:
+  /Volumes/main/shop/landing: data/landing
