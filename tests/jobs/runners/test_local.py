@@ -169,6 +169,6 @@ dbutils.notebook.exit([(each.path, each.size) for each in fs.ls(f"{volume}/done"
 
 def test_missing_library_stops_the_task_before_its_first_line(run, tmp_path):
     task = {"notebook_task": {"notebook_path": "a.py"}, "libraries": [{"pypi": {"package": "pytest<1"}}]}
-    with pytest.raises(LakeflowError, match="pytest<1 is at .* set install_libraries"):
+    with pytest.raises(LakeflowError, match=r"pytest<1 is at .* set install_libraries"):
         run(task, {"a.py": "open('ran', 'w')"})
     assert not (tmp_path / "ran").exists()

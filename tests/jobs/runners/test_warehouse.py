@@ -55,7 +55,7 @@ spark.sql("SELECT missing FROM range(1)").collect()
 """
     conf = {"spark.sql.session.timeZone": "Asia/Tokyo", "spark.master": "local[*, 4]"}
     task = {"spark_python_task": {"python_file": "a.py"}, "new_cluster": {"spark_conf": conf}}
-    with pytest.raises(LakeflowError, match="AnalysisException: .*missing"):
+    with pytest.raises(LakeflowError, match=r"AnalysisException: .*missing"):
         run(task, {"a.py": source}, spark={"warehouse": "w"})
     assert caplog.messages[0] == "j"
     assert "|9|" in [line.replace(" ", "") for line in caplog.messages]

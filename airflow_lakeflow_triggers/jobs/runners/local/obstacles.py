@@ -161,6 +161,7 @@ class _Inspection:
                 elif dotted.startswith(_ONLY_IN_A_PIPELINE):
                     needs.faults.append((place, f"{top} declares a pipeline. Run this with a pipeline_task."))
                 elif dotted.startswith(_NEED_A_JVM) and self._spark.warehouse:
+                    needs.spark.append(place)
                     needs.inexact.append(
                         (place, f"{name} needs a JVM. Use SQL, or give this task another runner.")
                     )

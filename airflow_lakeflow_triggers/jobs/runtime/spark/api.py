@@ -10,8 +10,10 @@ They are replaced on the classes, as DataFrames make their own writers.
 from typing import Any, NoReturn
 
 from pyspark.sql import catalog as described
+from pyspark.sql.connect import functions
 from pyspark.sql.connect.conf import RuntimeConf
 from pyspark.sql.connect.dataframe import DataFrame
+from pyspark.sql.connect.expressions import SQLExpression
 from pyspark.sql.connect.readwriter import DataFrameReader, DataFrameWriter
 from pyspark.sql.connect.session import SparkSession
 
@@ -26,9 +28,10 @@ from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import (
     check_setting,
 )
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import name_parts, quoted
+from airflow_lakeflow_triggers.jobs.runtime.spark.times import FROM_NUMBERS, casting, with_casts
 from airflow_lakeflow_triggers.jobs.runtime.spark.writes import write_delta
 
-_SET = RuntimeConf.set
+_SET, _EXPRESSION = RuntimeConf.set, SQLExpression.__init__
 
 
 def use_warehouse(names: Namespace) -> None:
@@ -45,6 +48,8 @@ def use_warehouse(names: Namespace) -> None:
 
     replacements: dict[Any, dict[str, Any]] = {
         SparkSession: {"sql": sql, "catalog": WarehouseCatalog(names), "readStream": _refused("readStream")},
+        SQLExpression: {"__init__": lambda expression, expr: _EXPRESSION(expression, with_casts(expr))},
+        functions: {name: casting(getattr(functions, name)) for name in FROM_NUMBERS},
         RuntimeConf: {"set": set_conf},
         DataFrameReader: _reader_methods(names),
         DataFrameWriter: _writer_methods(names),

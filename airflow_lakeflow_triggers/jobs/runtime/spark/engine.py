@@ -42,6 +42,9 @@ class Engine:
         options: Mapping[str, str],
     ) -> None:
         """Write rows to a path."""
+        # Spark makes every column nullable. Sail does not, and then reads zeros where a file lacks a column.
+        if source in ("delta", "parquet"):
+            frame = frame.unionAll(self.session.createDataFrame([], frame.schema.toNullable()))
         _SAVE(frame.write, url, source, mode, list(partitions) or None, **options)
 
     def create_view(self, name: str, frame: Any) -> None:

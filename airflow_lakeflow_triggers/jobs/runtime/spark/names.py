@@ -21,6 +21,12 @@ from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
     tokens_of,
 )
 from airflow_lakeflow_triggers.jobs.runtime.spark.temporary_views import TemporaryViews
+from airflow_lakeflow_triggers.jobs.runtime.spark.times import (
+    in_session_zone,
+    require_utc,
+    with_casts,
+    zoned_columns,
+)
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import DEFAULT_SCHEMA, TableName, View, Warehouse
 
 _FILE_FORMATS = ("delta", "parquet", "csv", "json", "text", "orc", "avro", "binaryfile")
@@ -89,7 +95,9 @@ class Namespace:
             return self.engine.read_view(self.temporary_views.engine_name(parts[0])).alias(parts[0])
         if not _is_path(parts) and self.warehouse.view(self.full_name(parts)):
             return self.query(f"SELECT * FROM {'.'.join(map(quoted, parts))}")
-        return self.engine.load([self.existing_url(parts)], "delta", options).alias(parts[-1])
+        return in_session_zone(self.engine.load([self.existing_url(parts)], "delta", options)).alias(
+            parts[-1]
+        )
 
     def query(self, sql: str) -> Any:
         """Return the rows of a query."""
@@ -112,7 +120,7 @@ class Namespace:
                 edits.append(Edit(*span_of(table.parts), target))
             elif not table.find_ancestor(exp.Hint):
                 edits.append(Edit(*span_of(table.parts), self._source(table)))
-        return edited(sql, edits)
+        return with_casts(edited(sql, edits))
 
     def _source(self, table: exp.Table) -> str:
         parts = [each.name for each in table.parts]
@@ -127,11 +135,23 @@ class Namespace:
             url = (
                 self.existing_url(parts) if source == "delta" else self.warehouse.storage.for_engine(parts[1])
             )
-            return f"{source}.{quoted(url)}"
+            return self._files(table, source, url)
         name = self.full_name(parts)
         if view := self.warehouse.view(name):
             return f"({self._view_query(name, view)}\n){alias}"
-        return f"delta.{quoted(self.existing_url(parts))}{alias}"
+        return self._files(table, "delta", self.existing_url(parts)) + alias
+
+    def _files(self, table: exp.Table, source: str, url: str) -> str:
+        """Return the SQL for the files that a table stands for."""
+        files, session = f"{source}.{quoted(url)}", self.engine.session
+        columns = zoned_columns(session, self.engine.load([url], source, {}).schema)
+        if not columns:
+            return files
+        is_changed = isinstance(table.parent, exp.Merge | exp.Update | exp.Delete) and table.arg_key == "this"
+        if is_changed or table.args.get("version"):
+            require_utc(session, "Changing a table with timestamps, or reading its past in SQL")
+            return files
+        return f"(SELECT {', '.join(columns)} FROM {files})"
 
     def _view_query(self, name: TableName, view: View) -> str:
         if name in self.within:

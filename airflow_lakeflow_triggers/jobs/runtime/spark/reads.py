@@ -8,8 +8,9 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import functions as sf
 
 from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace
-from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import check_option
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError, check_option
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import quoted
+from airflow_lakeflow_triggers.jobs.runtime.spark.times import in_session_zone
 
 _PATTERN_OR_ESCAPE = re.compile(r"[*?[{%]")
 
@@ -28,7 +29,16 @@ def read_paths(
         urls = list(map(storage.table_for_engine, paths))
     else:
         urls = [path if path.startswith("file://") else storage.for_engine(path) for path in paths]
+    if source == "csv" and options.get("escape", "\\") == "\\":
+        # That is Spark's default. Sail would drop either none of the backslashes between quotes, or all.
+        options = {name: value for name, value in options.items() if name != "escape"}
+        if names.engine.load(urls, "text", {}).filter(sf.col("value").contains('\\"')).take(1):
+            raise InexactError(
+                'CSV with \\" in it', "Double such quotes, and set the option escape to a quote."
+            )
     frame = names.engine.load(urls, source, options, schema)
+    if source in ("delta", "parquet"):
+        return in_session_zone(frame)
     if schema:
         return frame
     if source == "json":

@@ -21,6 +21,8 @@ _LEADING_COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
 def run_statement(names: Namespace, sql: str, values: Any = None) -> Any:
     """Run one statement, and return its rows."""
     check_statement(sql)
+    if variable := re.search(r"\$\{[\w.:]+\}", sql):
+        raise InexactError(variable[0], "Use a :name parameter.")
     sql = bind(_LEADING_COMMENTS.sub("", sql, count=1).rstrip("; \t\r\n"), values).strip()
     for pattern, run in _COMMANDS.items():
         found = re.fullmatch(

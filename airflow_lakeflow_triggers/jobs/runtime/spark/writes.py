@@ -36,8 +36,6 @@ def write_delta(
     condition = given.get("replacewhere")
     if condition and frame.filter(~sf.coalesce(sf.expr(condition), sf.lit(False))).take(1):
         raise AnalysisException(f"[DELTA_REPLACE_WHERE_MISMATCH] Some rows do not match {condition}.")
-    # Delta makes every column nullable. Sail does not, and then reads zeros where an added column is missing.
-    frame = frame.unionAll(engine.session.createDataFrame([], frame.schema.toNullable()))
     engine.save(frame, url, "delta", mode, partitions, options)
     names.temporary_views.refresh()
 

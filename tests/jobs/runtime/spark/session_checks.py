@@ -138,6 +138,9 @@ def check_paths_follow_locations_and_files_get_sparks_types():
     (ROOT / "v/a.json").write_text('{"b": 1, "a": 2}')
     frame = spark.read.csv("dbfs:/Volumes/c/s/v/a.csv", header=True, inferSchema=True)
     assert frame.dtypes == [("n", "int"), ("big", "bigint")]
+    (ROOT / "v/b.csv").write_text('"p\\"q"')
+    with pytest.raises(Exception, match="Double such quotes"):
+        spark.read.csv("/Volumes/c/s/v/b.csv")
     assert spark.read.json("/Volumes/c/s/v/a.json").columns == ["a", "b"]
     frame.write.save("/Volumes/c/s/v/d")
     assert rows("SELECT n FROM delta.`/Volumes/c/s/v/d`") == [(1,)]
@@ -145,6 +148,23 @@ def check_paths_follow_locations_and_files_get_sparks_types():
         frame.write.save("/Volumes/c/s/v/my table")
     with pytest.raises(Exception, match="Where /Volumes/c/s/other is stored is not known"):
         spark.read.parquet("/Volumes/c/s/other/x")
+
+
+def check_stored_and_made_timestamps_follow_the_sessions_zone():
+    from pyspark.sql import functions
+
+    script("CREATE TABLE t AS SELECT timestamp_seconds(72000) at; SET TIME ZONE 'Asia/Tokyo'")
+    try:
+        local = [(5, date(1970, 1, 2))]
+        assert rows("SELECT hour(t.at), to_date(at) FROM t") == local
+        assert rows(spark.table("t").selectExpr("hour(at)", "to_date(timestamp_seconds(72000))")) == local
+        assert rows(spark.range(1).select(functions.hour(functions.timestamp_seconds("id")))) == [(9,)]
+        spark.table("t").write.mode("append").saveAsTable("t")
+        assert rows("SELECT unix_seconds(at) FROM t") == [(72000,)] * 2
+        with pytest.raises(Exception, match="in the time zone Asia/Tokyo"):
+            spark.sql("DELETE FROM t WHERE hour(at) = 5")
+    finally:
+        spark.sql("SET TIME ZONE 'UTC'")
 
 
 def check_table_that_the_settings_place_is_found_by_name():
