@@ -110,9 +110,8 @@ def test_configuration_names_real_settings_and_classes(blocks):
             assert resolve_name(path)
 
 
-@snippets("sql")
-def test_query_for_a_watermark_reads_the_new_rows_and_the_ties(blocks, sql):
-    [query] = blocks
+def test_query_for_a_watermark_reads_the_new_rows_and_the_ties(sql):
+    [query] = [each.text for each in snippets_of(DOCS / "tables.md") if each.language == "sql"]
     sql("ATTACH ':memory:' AS shop")
     sql("CREATE TABLE shop.orders AS SELECT column1 AS updated_at FROM (VALUES (1), (2), (3), (4))")
     assert sql(query, {"previous": 1, "value": 3}).fetchall() == [(2,), (3,)]
