@@ -23,8 +23,12 @@ class Runtime:
         self.ask = ask
         self.work = work
         self.widgets: dict[str, str] = work["widgets"]
-        self.storage = Storage(Locations(work["locations"]), lambda url: ask("storage", url))
         spark = work["spark"]
+        self.storage = Storage(
+            Locations(work["locations"]),
+            lambda url: ask("storage", url),
+            engine_is_remote=bool(spark["remote"]),
+        )
         self.warehouse = None
         if spark["warehouse"]:
             self.warehouse = Warehouse(spark["warehouse"], spark["tables"], self.storage)

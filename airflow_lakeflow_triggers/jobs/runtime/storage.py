@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from airflow_lakeflow_triggers.jobs.runtime.locations import Locations
 
 _CHUNK = 8 << 20
 _FILE_SCHEME = re.compile(r"^file:/+")
-_VARIABLE_PREFIXES = {"s3": "AWS_", "az": "AZURE_", "gs": "GOOGLE_"}
+_VARIABLE_PREFIXES = {"s3": ["AWS_"], "az": ["AZURE_", "AZURE_STORAGE_"]}
+_CLIENT_OPTIONS = ("allow_http", "allow_invalid_certificates", "proxy_")
 
 
 class Item(NamedTuple):
@@ -97,7 +99,11 @@ class BucketPath:
         return map(bytes, self._store.get(self._key).stream(_CHUNK))
 
     def write(self, chunks: Iterable[bytes]) -> None:
-        self._store.put(self._key, iter(chunks))
+        # Through a file, as obstore cannot read one object from within its write of another.
+        with tempfile.TemporaryFile() as file:
+            file.writelines(chunks)
+            file.seek(0)
+            self._store.put(self._key, file)
 
     def make_folder(self) -> None:
         """Do nothing: a bucket has no folders."""
@@ -114,16 +120,36 @@ class BucketPath:
         return Item(found["path"].rpartition("/")[2], False, found["size"], modified)
 
 
+@cache
+def _open_bucket(scheme: str, name: str, options: tuple[tuple[str, str], ...]) -> Any:
+    from obstore import store
+
+    kind: Any = {"s3": store.S3Store, "az": store.AzureStore, "gs": store.GCSStore}.get(scheme)
+    if kind is None:
+        raise LakeflowError(f"A task cannot reach {scheme}:// paths. Use a folder, S3, Azure Storage or GCS.")
+    client = {key: value for key, value in options if key.startswith(_CLIENT_OPTIONS)}
+    config = {key: value for key, value in options if key not in client}
+    return kind(name, config=config, client_options=client)
+
+
 class Storage:
     """
     The files that a task can reach.
 
     :param sign_in: Returns a URL as deltalake spells it, and the options that reach it.
+    :param engine_is_remote: Whether Spark is a server, which has credentials of its own.
     """
 
-    def __init__(self, locations: Locations, sign_in: Callable[[str], tuple[str, dict[str, str]]]) -> None:
+    def __init__(
+        self,
+        locations: Locations,
+        sign_in: Callable[[str], tuple[str, dict[str, str]]],
+        *,
+        engine_is_remote: bool = False,
+    ) -> None:
         self.locations = locations
         self._sign_in = sign_in
+        self._engine_is_remote = engine_is_remote
         self._engine_identities: dict[str, dict[str, str]] = {}
 
     def locate(self, path: str) -> tuple[str, dict[str, str]]:
@@ -140,21 +166,28 @@ class Storage:
         scheme, is_url, rest = url.partition("://")
         if not is_url:
             return DiskPath(url)
-        from obstore.store import from_url
-
         bucket, _, key = rest.partition("/")
-        config: Any = {name: value for name, value in options.items() if name != "allow_http"}
-        client: Any = {"allow_http": "allow_http" in options}
-        return BucketPath(from_url(f"{scheme}://{bucket}", config=config, client_options=client), key)
+        return BucketPath(_open_bucket(scheme, bucket, tuple(options.items())), key)
 
     def for_engine(self, path: str) -> str:
         """Return a path as the embedded engine takes it. It signs in by environment variables, which are set."""
         url, options = self.locate(path)
         scheme = url.partition("://")[0]
-        if not options or scheme not in _VARIABLE_PREFIXES:
+        if self._engine_is_remote or not options:
             return url
-        prefix = _VARIABLE_PREFIXES[scheme]
-        variables = {prefix + name.upper().removeprefix(prefix): value for name, value in options.items()}
+        if scheme == "gs":
+            # It takes no token, and would silently act as the machine.
+            if "GOOGLE_APPLICATION_CREDENTIALS" not in os.environ:
+                raise LakeflowError(
+                    f"The engine cannot reach {path} through a connection. "
+                    "Set GOOGLE_APPLICATION_CREDENTIALS on the worker, or in spark_env_vars."
+                )
+            return url
+        variables = {
+            prefix + name.upper().removeprefix(prefix): value
+            for prefix in _VARIABLE_PREFIXES[scheme]
+            for name, value in options.items()
+        }
         if self._engine_identities.setdefault(scheme, variables) != variables:
             raise LakeflowError(
                 f"{path} needs another identity than the {scheme}:// paths that this task's Spark has used, and the "

@@ -4,6 +4,7 @@ import pytest
 
 from airflow_lakeflow_triggers.cli.projects import inspect_local_tasks
 from airflow_lakeflow_triggers.jobs.project import read_project
+from tests.servers import SERVERS
 from tests.support import write
 
 WAREHOUSE = {"spark": {"warehouse": "w"}}
@@ -89,3 +90,10 @@ def test_missing_notebook_or_library_is_a_finding(findings, task, message):
     (found,) = findings("", task)
     assert found.kind == "setting"
     assert message in found.message
+
+
+@pytest.mark.servers
+def test_table_that_the_workers_own_pyspark_would_lose_is_a_finding(findings):
+    python = str(SERVERS / "engines" / "bin" / "python")
+    (found,) = findings("rows = spark.range(1)\nrows.write.saveAsTable('t')", python=python)
+    assert (found.place.line, found.needs) == (7, ("spark", "warehouse", "./warehouse"))

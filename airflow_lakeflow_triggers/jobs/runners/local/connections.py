@@ -32,7 +32,9 @@ class BucketAccess:
         bucket, options = self._open(
             f"{scheme}://{host}/", self._conn_ids[holder[0]] if holder else self._default
         )
-        mask_secret(options)
+        for name, value in options.items():
+            if any(word in name for word in ("key", "token", "proxy")):
+                mask_secret(value)
         return bucket + path, options
 
 

@@ -17,7 +17,7 @@ _NOT_SOURCE = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build",
 
 def environment_with(python: str, libraries: Sequence[Library], warehouse: str | None, log: Logger) -> str:
     """Return the interpreter of an environment that has these libraries. A change to their files makes another."""
-    versions, import_path = describe_interpreter(python)
+    versions, base_folders = describe_interpreter(python)
     stamps = [stamp for each in libraries if each.path for stamp in _stamps(each.path, warehouse)]
     described = repr((python, sorted(versions.items()), list(map(str, libraries)), stamps))
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "airflow-lakeflow-triggers")
@@ -28,7 +28,7 @@ def environment_with(python: str, libraries: Sequence[Library], warehouse: str |
         if not (folder / "ready").exists():
             log.info("Installing the task's libraries into %s", folder)
             run_process([python, "-m", "venv", "--clear", str(folder)], "/", {}, log)
-            _lay_over(next(folder.glob("lib/*/site-packages")), versions, import_path)
+            _lay_over(next(folder.glob("lib/*/site-packages")), versions, base_folders)
             _install(folder, libraries, warehouse, log)
             (folder / "ready").touch()
     return str(folder / "bin" / "python")
@@ -52,9 +52,10 @@ def _stamps(path: Path, warehouse: str | None) -> Iterator[tuple[str, str]]:
             yield str(file), hashlib.sha256(file.read_bytes()).hexdigest()
 
 
-def _lay_over(site: Path, versions: dict[str, str], import_path: list[str]) -> None:
+def _lay_over(site: Path, versions: dict[str, str], base_folders: list[str]) -> None:
     """Let an environment see its base's libraries, and tell pip that it has those which the runtime provides."""
-    (site / "base.pth").write_text("\n".join(import_path), encoding="utf-8")
+    lines = [f"import site; site.addsitedir({folder!a})\n" for folder in base_folders]
+    (site / "base.pth").write_text("".join(lines))
     for name in PROVIDED:
         if name not in versions and (version := versions.get("pyspark-client")):
             record = site / f"{name.replace('-', '_')}-{version}.dist-info"

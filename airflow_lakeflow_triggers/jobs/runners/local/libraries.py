@@ -28,9 +28,10 @@ PROVIDED = ("pyspark", "databricks-connect", "databricks-dlt", "delta-spark")
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 _LINE = re.compile(r"(?:(-[er]|--editable|--requirement)[ =]*)?(.*)")
 _DESCRIBE = """
-import importlib.metadata, json, sys
-versions = {each.name: each.version for each in importlib.metadata.distributions() if each.name}
-print(json.dumps([versions, sys.path[1:]]))
+import importlib.metadata, json, site
+versions = {each.name: each.version for each in reversed([*importlib.metadata.distributions()]) if each.name}
+users = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+print(json.dumps([versions, users + site.getsitepackages()]))
 """
 
 
@@ -63,13 +64,13 @@ def interpreter_of(plan: Plan) -> str:
 
 @cache
 def describe_interpreter(python: str) -> tuple[dict[str, str], list[str]]:
-    """Return the version of each library that an interpreter has, and its import path."""
+    """Return the version of each library that an interpreter has, and the folders that hold them."""
     try:
         printed = subprocess.run([python, "-c", _DESCRIBE], capture_output=True, check=True, cwd="/").stdout
     except (OSError, subprocess.CalledProcessError):
         raise LakeflowError(f"{python} cannot be started. Correct python in lakeflow.yml.") from None
-    versions, path = json.loads(printed)
-    return {canonicalize_name(name): version for name, version in versions.items()}, path
+    versions, folders = json.loads(printed)
+    return {canonicalize_name(name): version for name, version in versions.items()}, folders
 
 
 def libraries_of(plan: Plan, step: Step, pip_lines: Iterable[str] = ()) -> list[Library]:

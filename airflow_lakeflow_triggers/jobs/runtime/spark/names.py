@@ -7,7 +7,7 @@ from typing import Any
 
 from pyspark.errors import AnalysisException
 from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (

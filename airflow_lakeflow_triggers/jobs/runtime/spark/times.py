@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pyspark.sql.types import StructType, TimestampType
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import Edit, edited, quoted, tokens_of
