@@ -75,7 +75,7 @@ class Poll:
 
     :param changes: What happened, oldest first.
     :param passed: Cursor entries to move, after those changes, without starting a run.
-    :param noted: Cursor entries to save ahead of those changes, so that a later look finds them again.
+    :param noted: Cursor entries to save ahead of those changes, and of any held, so that a later look finds them again.
     :param unsettled: Keys that are still changing. No run may be given an earlier change to them meanwhile.
     :param stirred: The keys of the triggers for which something is happening that is not a change yet.
     :param withheld: The keys that are not changes yet, by what they wait for.

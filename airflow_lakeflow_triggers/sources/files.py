@@ -75,12 +75,11 @@ class FileSource:
         self._comparer = Comparer(store, self._filters, opening.progress)
         self._settling = Settling(store)
         self._markers = {each: Markers(each, store) for each in self._filters if each.spec.marker}
-        self._shared: Callable[[Any], Any] = cache(
-            lambda value: value
-        )  # One object for a million equal ones.
+        # Returns the first of equal values, so that a million files hold one object among them.
+        self._shared: Callable[[Any], Any] = cache(lambda value: value)
         self._options = [spec.model_dump(mode="json", include=_FILTER_OPTIONS) for spec in opening.specs]
         self._left_over = 0
-        self._waiting_for_markers = Sample()
+        self._unmarked: set[str] = set()
 
     def needs_listing(self, paths: Iterable[str]) -> bool:
         """Return whether a look at these paths alone would not do."""
@@ -103,7 +102,9 @@ class FileSource:
         if only is None:
             for file_filter in self._markers:
                 self._release(file_filter, found, cursor, since, now)
-            self._waiting_for_markers = Sample.of(set().union(*found.unmarked.values()))
+            self._pass_used_markers(found)
+        not_looked_at = set() if only is None else self._unmarked.difference(only)
+        self._unmarked = not_looked_at.union(*found.unmarked.values())
         self._describe_folder(found, cursor)
 
         chosen = self._fit(found)
@@ -120,17 +121,14 @@ class FileSource:
         markers = " or ".join(str(each.spec.marker) for each in self._markers)
         withheld = {
             "files that are still being written": Sample.of(unfinished),
-            f"the marker {markers}": self._waiting_for_markers,
+            f"the marker {markers}": Sample.of(self._unmarked),
             "a free run": Sample(left_over),
         }
         return Poll(
             changes,
             found.passed,
             noted=found.noted,
-            unsettled={
-                *unfinished,
-                *(path for files in found.unmarked.values() for path in files if path in cursor),
-            },
+            unsettled={*unfinished, *(path for path in self._unmarked if path in cursor)},
             stirred=stirred,
             withheld={reason: sample for reason, sample in withheld.items() if sample.total},
             unmatched=Sample.of(found.unmatched),
@@ -152,7 +150,8 @@ class FileSource:
                 continue
             entry = cursor.get(path)
             if isinstance(entry, int) and stamp is not None and self._store.same_version(entry, stamp):
-                found.noted[path] = stamp
+                # The same upload under a new stamp. If its change is held, the stamp must move only with that.
+                (found.passed if path in self._opening.held else found.noted)[path] = stamp
                 continue
             if self._markers and self._sort_marker(path, stamp, entry, looking, found, now):
                 continue
@@ -214,7 +213,11 @@ class FileSource:
     def _sort_wanted(
         self, path: str, stamp: Stamp | None, entry: Position, matching: list[FileFilter], found: _Sorted
     ) -> None:
-        if not _is_released(entry, stamp) and self._opening.purpose != "replay":
+        firing = [each for each in matching if _kind(entry, stamp) in each.spec.events]
+        # A trigger that this kind of change does not fire must not take it from one that waits for a marker.
+        matching = firing or matching
+        is_tidying = stamp is None and not firing
+        if not (is_tidying or _is_released(entry, stamp) or self._opening.purpose == "replay"):
             for each in matching:
                 if each.spec.marker:
                     found.unmarked[each][path] = stamp
@@ -247,13 +250,19 @@ class FileSource:
             finished = [self._is_finished(path, stamp, (file_filter,)) for path, stamp in its_files.items()]
             if not all(finished):
                 continue
-            del markers.pending[marker.path, marker.stamp]
-            found.passed[marker.path] = marker.stamp
+            markers.use_up(marker)
             for path, stamp in its_files.items():
                 del files[path]
                 found.noted[path] = {"released": stamp, "kind": _kind(cursor.get(path), stamp)}
                 if file_filter.matches(path):
                     found.ready[path] = self._shared((*found.ready.get(path, ()), file_filter))
+
+    def _pass_used_markers(self, found: _Sorted) -> None:
+        """Put each marker in the cursor once every trigger has used it, and no sooner: it is then never found again."""
+        pending = {key for markers in self._markers.values() for key in markers.pending}
+        for markers in self._markers.values():
+            found.passed.update(key for key in markers.used if key not in pending)
+            markers.used = {key: None for key in markers.used if key in pending}
 
     def _fit(self, found: _Sorted) -> Collection[str]:
         """Return the oldest of the ready files that there is room for, and any that update a held change."""

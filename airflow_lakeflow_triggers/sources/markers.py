@@ -50,6 +50,8 @@ class Markers:
         self._quiet = file_filter.spec.quiet_period.total_seconds()
         self._waiting: Collection[str] = ()
         self.pending: dict[tuple[str, Stamp | None], Marker] = {}
+        self.used: dict[tuple[str, Stamp | None], None] = {}
+        """Those that have released their files and are not in the cursor yet, in order."""
 
     def sight(self, path: str, stamp: Stamp | None, now: float, arrived_ns: int | None = None) -> Marker:
         """Describe a marker that this look has found."""
@@ -73,7 +75,8 @@ class Markers:
         :param files: The files that no marker has released.
         :param at_once: Whether there will be no second look.
         """
-        new = {(each.path, each.stamp): each for each in found if (each.path, each.stamp) not in self.pending}
+        sighted = {(each.path, each.stamp): each for each in found}
+        new = {key: each for key, each in sighted.items() if key not in self.pending and key not in self.used}
         known = [*self.pending.values(), *(new.values() if at_once else ())]
         self.pending.update(new)
         self._waiting = files
@@ -84,6 +87,11 @@ class Markers:
                 marker.stirred_at = now
             marker.files = its_files
         return [marker for marker in known if at_once or now - marker.stirred_at >= self._quiet]
+
+    def use_up(self, marker: Marker) -> None:
+        """Note that a marker has released its files."""
+        del self.pending[marker.path, marker.stamp]
+        self.used[marker.path, marker.stamp] = None
 
     def trust_times(self, now: float) -> None:
         """Count quiet periods from the files' own times, for one who is not always looking."""

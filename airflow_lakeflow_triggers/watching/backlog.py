@@ -62,6 +62,7 @@ class Backlog:
         """Hold what a look found."""
         for key, position in poll.noted.items():
             self._add(Change(key, position))
+            self.moves.give(key, position)  # Even if the key has a change here, which a restart would forget.
         for change in poll.changes:
             self._add(change)
         riding = poll.passed.keys() & self._by_key.keys()
@@ -69,6 +70,14 @@ class Backlog:
             self._add(Change(key, poll.passed[key]))
         passed = {key: poll.passed[key] for key in poll.passed.keys() - riding} if riding else poll.passed
         self.moves.pass_over(passed)
+        self._hold_again(self._by_key.keys() & poll.unsettled)
+
+    def _hold_again(self, keys: Collection[str]) -> None:
+        """Take back the release of what is changing again: a run would read it half-written."""
+        for key in keys:
+            for number in self._by_key[key]:
+                released = self._released.pop(number, None)
+                self._held[number] = released.change if released else self._held.pop(number)
 
     def _add(self, change: Change) -> None:
         numbers = self._by_key.get(change.key, [])

@@ -172,9 +172,8 @@ class _SharingQueue:
         messages: list[Message] = []
         while self._unread:
             received_at, some = self._unread.popleft()
-            self._owner.as_of = max(
-                self._owner.as_of, received_at
-            )  # A listing in their place must cover them.
+            # A listing that is made in their place must cover them.
+            self._owner.as_of = max(self._owner.as_of, received_at)
             messages += some
         return messages
 

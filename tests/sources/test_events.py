@@ -11,6 +11,7 @@ from airflow_lakeflow_triggers.sources.events import EventSource, Message, objec
 from airflow_lakeflow_triggers.sources.files import FileSource
 from airflow_lakeflow_triggers.sources.opening import Opening
 from airflow_lakeflow_triggers.sources.stores.local import LocalStore
+from tests.watching.world import Folder
 
 S3 = {"Records": [{"s3": {"bucket": {"name": "b"}, "object": {"key": "in/a+b%2B%C3%A9"}}}]}
 SUBJECT = "/blobServices/default/containers/b/blobs/in/blobs/a b"
@@ -38,6 +39,17 @@ SUBJECT = "/blobServices/default/containers/b/blobs/in/blobs/a b"
 def test_message_formats(body, expected):
     text = json.dumps(body)
     assert list(objects_in(text)) == list(objects_in(b64encode(text.encode()).decode())) == expected
+
+
+def test_file_that_waits_for_its_marker_stays_unsettled_between_listings():
+    spec, folder = FileArrival("s3://b/in", marker="_SUCCESS"), Folder()
+    files = FileSource(Opening(spec.places[0], [spec], None), folder)
+    folder.put("a")
+    cursor = {**files.poll({}, BEGINNING).passed, **folder.files}
+    folder.put("a", 10)
+    for named in (["a"], []):
+        found = files.poll(cursor, BEGINNING, only=named)
+        assert (found.unsettled, found.withheld["the marker _SUCCESS"].total) == ({"a"}, 1)
 
 
 def test_trickle_of_messages_from_a_fake_queue_does_not_keep_a_look_from_ending(tmp_path):

@@ -164,3 +164,50 @@ def test_marker_for_each_file_releases_that_file_alone(tmp_path, marker, flag):
     assert [[change["path"] for change in run] for run in world.wait(60)] == [[str(tmp_path / "in/b.csv")]]
     write(tmp_path / "in/b.csv", "again")
     assert world.wait(60) == []
+
+
+def test_files_that_a_job_tidies_away_wait_for_no_marker_and_are_new_when_they_come_again():
+    folder = Folder()
+    world = World(FileArrival(URL, marker="_SUCCESS", events="created"), folder=folder)
+    for _ in range(2):
+        folder.put("a", world.seconds)
+        folder.put("_SUCCESS", world.seconds)
+        assert world.kinds(100) == [[("created", "a")]]
+        folder.files.clear()
+        world.wait(100)
+        assert (world.health["held"], world.health["waiting_for"]) == (0, None)
+
+
+def test_trigger_for_deletions_does_not_use_up_a_file_that_waits_for_anothers_marker():
+    folder = Folder()
+    triggers = [FileArrival(URL, marker="_SUCCESS"), FileArrival(URL, events="deleted")]
+    world = World(triggers, folder=folder)
+    folder.put("a", 1)
+    assert world.wait(100) == []
+    folder.put("_SUCCESS", 100)
+    assert world.kinds() == [[("created", "a")]]
+
+
+def test_marker_that_two_triggers_share_lasts_until_both_have_used_it():
+    folder = Folder(atomic=False)
+    quick = FileArrival(URL, marker="_SUCCESS", suffix=".csv")
+    slow = FileArrival(URL, marker="_SUCCESS", suffix=".xml", quiet_period=120)
+    world = World([quick, slow], folder=folder)
+    for name in ("a.csv", "a.xml", "_SUCCESS"):
+        folder.put(name)
+    assert world.names(30) == [["a.csv"]]
+    folder.put("next.csv", 30)
+    assert world.wait(30) == []
+    world.restart()
+    assert world.names(300) == [["a.xml"]]
+
+
+def test_held_file_that_a_second_marker_releases_again_outlasts_a_restart():
+    folder = Folder()
+    world = World(FileArrival(URL, marker="_SUCCESS", cooldown=1000), folder=folder)
+    for name in ("first", "a", "a"):
+        folder.put(name, world.seconds)
+        folder.put("_SUCCESS", world.seconds)
+        world.wait(100)
+    world.restart()
+    assert world.names(2000) == [["a"]]

@@ -54,6 +54,18 @@ def test_held_file_that_is_being_written_again_is_left_for_a_later_run(tmp_path)
     assert world.kinds() == [[("created", "a")]]
 
 
+def test_file_that_is_written_again_while_it_queues_for_a_run_waits_until_it_is_whole():
+    folder = Folder(atomic=False)
+    world = World(FileArrival("sftp://host/in", per_file=True), run_seconds=100, folder=folder)
+    folder.put("a")
+    folder.put("b", 1)
+    assert world.names(50) == [["a"]]
+    for size in range(2, 12):
+        folder.put("b", world.seconds, size)
+        assert world.wait(20) == []
+    assert [[(each["kind"], each["size"]) for each in run] for run in world.wait(300)] == [[("created", 11)]]
+
+
 @pytest.mark.parametrize(
     "name",
     [
