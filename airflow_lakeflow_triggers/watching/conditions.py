@@ -65,7 +65,9 @@ class Condition(BaseModel):
         gone = {key: part.asset for key, part in earlier.parts.items() if key not in self.parts}
         return {key: added[asset][0] for key, asset in gone.items() if len(added[asset]) == 1}
 
-    def take(self, entries: Mapping[str, Sequence[str]]) -> tuple[list[Group], list[str]]:
+    def take(
+        self, entries: Mapping[str, Sequence[str]], unfinished: Collection[str]
+    ) -> tuple[list[Group], list[str]]:
         """
         Return the entries that start runs, and those that go on waiting.
 
@@ -73,10 +75,12 @@ class Condition(BaseModel):
         if no part waits for another.
 
         :param entries: The parts that each entry satisfies, oldest first.
+        :param unfinished: The parts whose watchers have more to send at once. What is joined to one waits for
+            that, or the rest of a large batch would have to wait for all the other parts to come again.
         """
         arrived = {key for satisfied in entries.values() for key in satisfied}
         holding = [set(each) for each in self.alternatives if arrived.issuperset(each)]
-        together = set().union(*(each for each in holding if len(each) > 1))
+        together = set().union(*(each for each in holding if len(each) > 1 and each.isdisjoint(unfinished)))
         alone = set().union(*(each for each in holding if len(each) == 1))
         waits = any(len(each) > 1 for each in self.alternatives)
         joined, single, left = Group([], joined=True), Group([], joined=False), []

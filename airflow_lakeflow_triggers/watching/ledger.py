@@ -32,7 +32,8 @@ class Summary(Format2):
     :param condition: The DAG's condition, when the scheduler last looked.
     :param pending: How many changes each part of it has waiting. A part that has an entry is satisfied.
     :param last_runs: For each part of it, the ``run_after`` of the last run that had one of its entries.
-    :param alarms: For each cause, the ``since`` of the last alarm.
+    :param unfinished: For each asset, the parts whose released changes did not all fit in its last batch.
+    :param alarms: For each cause, the time up to which what went wrong has had its alarm.
     :param watched: For each asset that has had a batch, when the DAG came to refer to it.
     """
 
@@ -40,6 +41,7 @@ class Summary(Format2):
     pending: dict[str, int] = {}
     last_run_after: datetime | None = None
     last_runs: dict[str, datetime] = {}
+    unfinished: dict[str, tuple[str, ...]] = {}
     alarms: dict[str, datetime] = {}
     watched: dict[str, datetime] = {}
 
@@ -99,6 +101,8 @@ class Ledger:
 
     def add_batch(self, batch: Batch, asset: str, watcher: StateStore, event_id: int | None) -> None:
         """Enter a batch that has just been committed, and take its changes from its watcher's state."""
+        others = {name: keys for name, keys in self.summary.unfinished.items() if name != asset}
+        self._update(unfinished={**others, asset: batch.receipt.more} if batch.receipt.more else others)
         if not batch.triggers:
             return
         parts = []
@@ -138,7 +142,7 @@ class Ledger:
         """Start a run that fails, unless this alarm has had one."""
         earlier = self.summary.alarms.get(alarm.cause)
         if earlier is None or earlier < alarm.since:
-            self._update(alarms={**self.summary.alarms, alarm.cause: alarm.since})
+            self._update(alarms={**self.summary.alarms, alarm.cause: alarm.since + alarm.covers})
             self._start(RunRecord(entries=(Entry(asset=asset, event_id=event_id),), alarm=alarm.reason))
 
     def note_watched(self, asset: str, referred_at: datetime) -> None:
@@ -164,7 +168,8 @@ class Ledger:
         stored = {key: Entry.model_validate(self._store.get(key)) for key in keys}
         renamed = condition.renamed_from(self.summary.condition)
         entries = {key: entry.under(condition, renamed) for key, entry in {**stored, **new}.items()}
-        groups, left = condition.take({key: entry.triggers for key, entry in entries.items()})
+        unfinished = {key for keys in self.summary.unfinished.values() for key in keys}
+        groups, left = condition.take({key: entry.triggers for key, entry in entries.items()}, unfinished)
         for group in groups:
             for some in pack(
                 [entries[key] for key in group.keys], self._most_characters, joined=group.joined

@@ -54,11 +54,13 @@ class Alarm(_Message):
     Start a run that fails with this reason.
 
     :param cause: What is wrong. It is not raised again for the same ``since``.
+    :param covers: It also stands for what began to go wrong within this long after ``since``.
     """
 
     kind: Literal["alarm"] = "alarm"
     cause: str
     since: datetime
+    covers: timedelta = timedelta(0)
     reason: str
 
 

@@ -144,7 +144,9 @@ class Proposer:
         """
         tracker, outbox, now = self.tracker, self._outbox, self._clock()
         ready, turn.waiting_for = tracker.review()
-        is_saving = self._has_stale_places or (tracker.has_silent and now >= self._save_at)
+        # The ledger waits for the rest that a receipt promises, so it must be told if there is none after all.
+        has_no_rest = bool(outbox.newest.more) and not tracker.unfinished
+        is_saving = self._has_stale_places or has_no_rest or (tracker.has_silent and now >= self._save_at)
         has_work = any(
             (ready, is_saving, tracker.has_released, outbox.batches, self._cooldown, self._has_baseline())
         )

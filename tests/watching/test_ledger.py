@@ -122,3 +122,33 @@ def test_batch_is_cut_where_the_database_limits_what_a_task_can_return(folder):
     world = World(FileArrival(URL), folder=folder, most_characters=150_000)
     sizes = [len(run) for run in world.wait()]
     assert (len(sizes), sum(sizes)) == (2, 1000)
+
+
+def test_batch_too_large_for_one_run_goes_whole_when_it_is_the_last_part_to_come():
+    folder = Folder()
+    orders = FileArrival("s3://lake/in", prefix="orders", marker="_SUCCESS", max_changes=2)
+    world = World(orders & FileArrival("s3://lake/in", prefix="prices"), run_seconds=100, folder=folder)
+    folder.put("prices")
+    world.wait()
+    for name in ("orders-1", "orders-2", "orders-3", "orders-4", "orders-5", "_SUCCESS"):
+        folder.put(name, 10)
+    assert world.names(1000) == [["orders-1", "orders-2", "prices"], ["orders-3", "orders-4"], ["orders-5"]]
+
+
+def test_run_starts_when_the_rest_of_a_large_batch_turns_out_to_have_gone():
+    folder = Folder()
+    orders = FileArrival("s3://lake/in", prefix="orders", max_changes=2)
+    world = World(orders & FileArrival("s3://lake/in", prefix="prices"), folder=folder)
+    folder.put("prices")
+    world.wait()
+    for number in range(3):
+        folder.put(f"orders-{number}", 10)
+    while not any(key.startswith("batch/") for key in world.store.values):
+        world.seconds += 1
+        [(asset, watcher)] = world.watchers.items()
+        messages = watcher.step().messages
+    world.deliver([(asset, message) for message in messages])
+    del folder.files["orders-2"]
+    world.restart()
+    world.wait(200)
+    assert [len(run) for run in world.runs] == [3]
