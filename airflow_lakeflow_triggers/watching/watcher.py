@@ -54,8 +54,15 @@ class Watcher:
             health = self._reporter.report(clock(), {_ITSELF: error}, self._labels.values())
             turn.messages += self._sound(self._alarms(health, (), clock()), clock())
             return turn
-        self._failures = 0
+        if self._is_under_way:
+            self._failures = 0
         return turn
+
+    @property
+    def _is_under_way(self) -> bool:
+        """Whether each place has been tried. Until then, a step that works does not show that a fault has gone."""
+        followers = self._running[0].tracker.followers.values() if self._running else ()
+        return all(each.last_look or each.error for each in followers)
 
     def _step(self) -> Turn:
         clock = self._around.clock
@@ -64,7 +71,7 @@ class Watcher:
             proposer = Proposer(self._job, self._around, earlier.reported_at if earlier else None)
             self._running = (
                 proposer,
-                Expectations(proposer.tracker.triggers.values(), self._job.store, clock()),
+                Expectations(proposer.tracker.triggers.values(), self._job.store, self._job.ledger, clock()),
             )
         proposer, expectations = self._running
         turn = proposer.look()
@@ -72,10 +79,11 @@ class Watcher:
         proposer.propose(turn, check_state=self._reporter.is_due(clock()))
 
         followers, now = proposer.tracker.followers.values(), clock()
+        untried = [self._labels[each.place] for each in followers if not each.last_good_look]
         health = self._reporter.report(
             now,
             proposer.tracker.errors,
-            [self._labels[each.place] for each in followers if not each.last_good_look],
+            untried if self._is_under_way else [*untried, _ITSELF],
             last_good_poll=max(filter(None, (each.last_good_look for each in followers)), default=None),
             overdue=storable(" ".join(each.reason for each in overdue)) or None,
             held=turn.held,
@@ -90,10 +98,13 @@ class Watcher:
 
     def _alarms(self, health: Health, overdue: Iterable[Overdue], now: datetime) -> Iterator[Alarm]:
         job = self._job
-        for name, since in health.failing_since.items():
+        for since in sorted(health.failing_since.values()):
             if health.error and now - since >= ALARM_AFTER:
                 reason = f"Nothing has been watched since {since:%Y-%m-%d %H:%M:%S} UTC. Cannot watch {health.error}"
-                yield Alarm(sender=job.sender, cause=f"{job.asset} {name}", since=since, reason=reason)
+                # The reason names all that is failing by now, so ten tables behind one connection are one alarm.
+                yield Alarm(
+                    sender=job.sender, cause=job.asset, since=since, covers=ALARM_AFTER, reason=reason
+                )
         for each in overdue:
             yield Alarm(
                 sender=job.sender,
