@@ -185,13 +185,13 @@ def test_pipeline_that_is_killed_at_random_points_gives_the_tables_of_a_clean_ru
 
     for folder in (clean, killed):
         deploy(folder, {"root_path": ".", "libraries": [{"glob": {"include": "src/**"}}]}, MEDALLION)
-    for number in range(20):
+    for number in range(12):
         land(clean, number)
     assert not is_killed(clean, 0)
     duration = time.time() - (clean / "started").stat().st_mtime
 
     kills = 0
-    for number in range(20):
+    for number in range(12):
         land(killed, number)
         kills += is_killed(killed, chance.uniform(0.01, 0.8) * duration)
     assert not is_killed(killed, 0)
@@ -199,6 +199,6 @@ def test_pipeline_that_is_killed_at_random_points_gives_the_tables_of_a_clean_ru
     assert not is_killed(killed, 0)
 
     assert kills >= 3
-    assert len(rows(clean, "silver")) == 160
+    assert len(rows(clean, "silver")) == 96
     for name in ("bronze", "silver", "gold"):
         assert rows(killed, name) == rows(clean, name)

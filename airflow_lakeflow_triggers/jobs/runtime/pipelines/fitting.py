@@ -1,8 +1,7 @@
 """Auto Loader's schema: how it is inferred and evolves, and what is rescued when a value does not fit it."""
 
 import json
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 from typing import cast
 
 from pyspark.sql import Column
@@ -138,10 +137,7 @@ class Fitter:
 
     def _seen(self, raw: RawColumn, kind: st.DataType) -> st.DataType:
         texts = self._frame.filter(_has_brackets(raw, kind)).select(raw.value).distinct()
-        types: Iterable[st.DataType] = (
-            nesting.type_of(json.loads(row[0])) for row in texts.toLocalIterator()
-        )
-        return reduce(nesting.common_type, types, st.NullType())
+        return nesting.type_of_all(json.loads(row[0]) for row in texts.toLocalIterator())
 
     def _widen(self, name: str, kind: st.DataType, *, is_hinted: bool) -> st.DataType:
         """Add the new fields of a nested column. Databricks can rescue part of a value, which is not done here."""

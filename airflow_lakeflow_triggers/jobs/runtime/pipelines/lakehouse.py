@@ -37,7 +37,8 @@ class Lakehouse:
     def read_table(self, path: str, version: int | None = None) -> DataFrame:
         """Return the rows of the Delta table at a path."""
         options = {} if version is None else {"versionAsOf": str(version)}
-        return self.engine.load([self.storage.for_engine(path)], "delta", options)
+        rows: DataFrame = self.engine.load([self.storage.for_engine(path)], "delta", options)
+        return rows
 
     def read_bytes(self, path: str) -> bytes:
         """Return a file's content."""

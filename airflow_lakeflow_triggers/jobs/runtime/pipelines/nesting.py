@@ -1,5 +1,6 @@
 """The types of nested JSON values, by Spark's rules."""
 
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
@@ -25,8 +26,14 @@ def type_of(value: Any) -> st.DataType:
     if isinstance(value, dict):
         return st.StructType([st.StructField(name, type_of(value[name])) for name in sorted(value)])
     if isinstance(value, list):
-        return st.ArrayType(reduce(common_type, map(type_of, value), st.NullType()))
+        return st.ArrayType(type_of_all(value))
     return _SCALARS.get(type(value), st.NullType())
+
+
+def type_of_all(values: Iterable[Any]) -> st.DataType:
+    """Return the type that is inferred for some parsed values."""
+    nothing: st.DataType = st.NullType()
+    return reduce(common_type, map(type_of, values), nothing)
 
 
 def common_type(one: st.DataType, other: st.DataType) -> st.DataType:

@@ -160,7 +160,7 @@ def _declare_dataset(
             dataset.expectations += [not_null(each.name) for each in schema if not each.nullable]
         for suffix, action in _ACTIONS.items():
             written = options.pop(f"expect_all{suffix}", None) or {}
-            dataset.expectations += [Expectation(*each, action) for each in written.items()]
+            dataset.expectations += [Expectation(label, rule, action) for label, rule in written.items()]
         refuse_arguments(options)
     graph.add_dataset(dataset)
     return dataset

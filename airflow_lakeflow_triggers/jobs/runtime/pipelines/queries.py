@@ -82,7 +82,8 @@ class Query:
 
     def _name_special_inputs(self, sql: str) -> str:
         """Put a plain name in the place of each stream and each function that reads files."""
-        tokens, edits = Tokens(sql), []
+        tokens = Tokens(sql)
+        edits: list[Edit] = []
         while tokens:
             if tokens.at("WATERMARK") and self._special and _is_watermark(Tokens(tokens.rest)):
                 raise needs_state("WATERMARK")

@@ -11,7 +11,7 @@ import json
 import time
 from typing import Any
 
-import pyarrow
+import pyarrow as pa
 from deltalake import CommitProperties, Schema, Transaction, write_deltalake
 from deltalake.exceptions import DeltaError
 from pyspark.sql import DataFrame
@@ -91,7 +91,7 @@ class Target:
         assert scratch is not None
         # The engine marks a column as never null if it is so in these rows, which says nothing of the next.
         schema = Schema.from_json(loosened(frame.schema).json()).to_arrow()
-        rows = pyarrow.RecordBatchReader.from_stream(scratch.scan()).cast(pyarrow.schema(schema))
+        rows = pa.RecordBatchReader.from_stream(scratch.scan()).cast(pa.schema(schema))  # type: ignore[attr-defined]
         count = scratch.count()
         checkpoint = json.dumps({"format": _FORMAT, "flows": progress})
         self._lake.storage.open(f"{self._folder}/{self._number}.json").write([checkpoint.encode()])
@@ -99,7 +99,7 @@ class Target:
         self._sweep()
         return count
 
-    def _write(self, rows: pyarrow.RecordBatchReader, *, replace: bool) -> None:
+    def _write(self, rows: Any, *, replace: bool) -> None:
         dataset = self._dataset
         how: dict[str, Any] = {"mode": "append", "schema_mode": "merge"}
         if self._table is None:

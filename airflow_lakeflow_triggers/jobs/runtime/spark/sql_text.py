@@ -121,7 +121,7 @@ def _identifiers(tokens: list[Token]) -> Iterator[Edit]:
                 raise InexactError("IDENTIFIER() of an expression", "Join parameters and strings with ||.")
 
 
-def span_of(parts: Sequence[exp.Expression]) -> tuple[int, int]:
+def span_of(parts: Sequence[Any]) -> tuple[int, int]:
     """Return where the parts of a name start and end."""
     return parts[0].meta["start"], parts[-1].meta["end"] + 1
 
