@@ -10,7 +10,7 @@ from pydantic import Field
 
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
 from airflow_lakeflow_triggers.jobs.bundle.interpolation import Gap, Interpolator
-from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError, Place
+from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.model import JobPart, PipelineTask, Text
 from airflow_lakeflow_triggers.jobs.pipeline_definition import PipelineDefinition
 from airflow_lakeflow_triggers.jobs.reading.report import validate
@@ -82,7 +82,7 @@ def pipeline_for_own_runner(task: PipelineTask, draft: Draft) -> PipelineDefinit
 
 
 def pipeline_for_local_run(task: PipelineTask, at: Keys, draft: Draft) -> PipelineDefinition:
-    """Return the pipeline, or raise the first reason why it cannot run here and report the others."""
+    """Return the pipeline, or stop with every reason why it cannot run here."""
     reader = _find(task, draft)
     if not reader:
         message = (
@@ -98,10 +98,7 @@ def pipeline_for_local_run(task: PipelineTask, at: Keys, draft: Draft) -> Pipeli
         (name, draft.node.at(*at, "pipeline_task", name)) for name in _REFUSED_OF_TASK if task.extra(name)
     ]
     obstacles = [*(_refusal(*each) for each in refused), *reader.obstacles(definition)]
-    for finding in obstacles[1:]:
-        draft.report.add(finding)
-    if obstacles:
-        raise FindingError(obstacles[0].place, obstacles[0].message, "setting", obstacles[0].needs)
+    draft.report.raise_all(obstacles)
     return definition
 
 
@@ -116,9 +113,9 @@ def _find(task: PipelineTask, draft: Draft) -> "_PipelineReader | None":
     return None if written is None else _PipelineReader(keys[0], written, draft)
 
 
-def _refusal(name: str, place: Place) -> Finding:
+def _refusal(name: str, place: Place) -> FindingError:
     message = f"a pipeline with {name} cannot run locally. Remove that, or give the task another runner."
-    return Finding("setting", place, message, needs=_ANOTHER_RUNNER)
+    return FindingError(place, message, "setting", _ANOTHER_RUNNER)
 
 
 class _PipelineReader:
@@ -128,7 +125,7 @@ class _PipelineReader:
         interpolator = Interpolator(draft.config.lookup, draft.config.budget, lambda _: self._file_path)
         self.node: Map = interpolator.resolve(written, written.place)
         self.gaps: list[Gap] = [gap for gap in interpolator.gaps if gap.keys[0] in _USED]
-        self._faults: list[Finding] = []
+        self._faults: list[FindingError] = []
 
     def read(self) -> PipelineDefinition:
         fields = validate(_PipelineFields, self.node, self.node)
@@ -145,21 +142,21 @@ class _PipelineReader:
             dependencies=tuple(map(self._unprefixed, fields.environment.dependencies)),
         )
 
-    def obstacles(self, definition: PipelineDefinition) -> Iterator[Finding]:
+    def obstacles(self, definition: PipelineDefinition) -> Iterator[FindingError]:
         """Yield all that keeps the pipeline from running locally, but for what is in its sources."""
         yield from (_refusal(name, self.node.at(name)) for name in _REFUSED if self.node.get(name))
-        yield from (gap.error.finding for gap in self.gaps)
+        yield from (gap.error for gap in self.gaps)
         yield from self._faults
         if not self._settings.spark.warehouse:
             message = "a pipeline needs a place for its tables. Set spark.warehouse in lakeflow.yml."
-            yield Finding("setting", self.node.place, message, needs=("spark", "warehouse", "./warehouse"))
+            yield FindingError(self.node.place, message, "setting", ("spark", "warehouse", "./warehouse"))
         if not definition.schema:
-            yield Finding(
-                "setting", self.node.place, "the pipeline has nowhere to put its tables. Give it a schema."
+            yield FindingError(
+                self.node.place, "the pipeline has nowhere to put its tables. Give it a schema.", "setting"
             )
         if not self.node.get("libraries") and not self.node.get("ingestion_definition"):
-            yield Finding(
-                "setting", self.node.place, "the pipeline has no source. List its files under libraries."
+            yield FindingError(
+                self.node.place, "the pipeline has no source. List its files under libraries.", "setting"
             )
 
     def _sources(self, library: _PipelineLibrary, index: int) -> list[Path]:
@@ -180,7 +177,7 @@ class _PipelineReader:
             return []
         if not any(found) and "${" not in written:
             message = f"{written} is not on this machine. Correct it, or map it under workspace_paths in lakeflow.yml."
-            self._faults.append(Finding("setting", place, message))
+            self._faults.append(FindingError(place, message, "setting"))
         return [each for each in found if each]
 
     def _matches(self, written: str, place: Place) -> Iterator[Path]:

@@ -13,11 +13,13 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 from pyarrow import table
 
+from airflow_lakeflow_triggers.cli.projects import inspect_local_tasks
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.project import read_project
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
 from airflow_lakeflow_triggers.jobs.runners.local.process import ProcessError
 from airflow_lakeflow_triggers.jobs.runners.local.tasks import LOCAL_RUNNERS
+from tests.manual.pages import DOCS, snippets_of
 from tests.support import at, write
 
 BUNDLE = """
@@ -57,7 +59,8 @@ def deploy(folder, fields, files):
 
 def update(folder):
     project = read_project(folder, {})
-    assert not project.all_findings
+    inspect_local_tasks(project)
+    assert all(each.kind == "warning" for each in project.all_findings), project.all_findings
     plan = project.entries[0].plan
     run = SimpleNamespace(conf=None, consumed_asset_events=[], run_type="manual", start_date=at("2027-01-05"))
     call = TaskCall(plan, plan.steps["refresh"], {"ti": None, "dag_run": run})
@@ -65,8 +68,8 @@ def update(folder):
     LOCAL_RUNNERS["pipeline_task"](call)
 
 
-def rows(folder, name):
-    found = table(DeltaTable(folder / "warehouse/main/ada" / name).scan()).to_pylist()
+def rows(folder, name, schema="ada"):
+    found = table(DeltaTable(folder / "warehouse/main" / schema / name).scan()).to_pylist()
     return sorted((tuple(row.values()) for row in found), key=repr)
 
 
@@ -138,6 +141,60 @@ def test_pipeline_of_notebooks_runs_and_a_fault_is_named_at_its_line(tmp_path, t
     with pytest.raises(LakeflowError, match=r'second.sql:6: 1 row\(s\) of main.ada.fares break .* "low"'):
         update(tmp_path)
     assert rows(tmp_path, "cheap") == [(1, 1.0, 5.0), (1, 3.0, 7.0)]
+
+
+def test_manuals_example_runs(tmp_path):
+    for language, text in snippets_of(DOCS / "pipelines.md"):
+        if language in ("yaml", "sql"):
+            write(tmp_path / text.split()[1], text.replace("s3://lake/", ""))
+    write(tmp_path / "landing/a.csv", "country,amount\nNO,2\nNO,-1\nNO,3\n")
+    update(tmp_path)
+    assert rows(tmp_path, "revenue", "shop") == [("NO", 5)]
+
+
+def findings(folder):
+    project = read_project(folder, {})
+    inspect_local_tasks(project)
+    return {(each.place.file.name, each.place.line): each.message for each in project.all_findings}
+
+
+def test_check_names_what_a_source_needs_and_what_is_refused_at_its_line(tmp_path):
+    files = {
+        "src/a.py": """
+            import dlt, no_such_module
+            def fine():
+                return spark.readStream.format("cloudFiles").option("recursiveFileLookup", "true").load(path)
+            dlt.apply_changes("t", "s")
+        """,
+        "src/b.py": "\nx = 1\ny = = 2",
+        "src/c.sql": "CREATE MATERIALIZED VIEW c AS\nSELECT * FROM read_files('/Volumes/main/shop/other/x')",
+    }
+    deploy(tmp_path, {"libraries": [{"glob": {"include": "src/**"}}]}, files)
+    wanted = {
+        ("a.py", 1): "no_such_module cannot be imported",
+        ("a.py", 4): "AUTO CDC",
+        ("b.py", 2): "invalid syntax",
+        ("c.sql", 2): "Where /Volumes/main/shop/other is stored",
+    }
+    found = findings(tmp_path)
+    assert found.keys() == wanted.keys()
+    assert all(phrase in found[place] for place, phrase in wanted.items())
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "phrase"),
+    [
+        ("continuous", True, "with continuous cannot run locally"),
+        ("libraries", [{"jar": "x.jar"}], "with jar cannot run locally"),
+        ("libraries", [{"file": {"path": "gone.sql"}}], "gone.sql is not on this machine"),
+        ("event_log", {"name": "events"}, "no event log is written"),
+    ],
+)
+def test_check_names_what_a_definition_has_that_is_not_done(tmp_path, field, value, phrase):
+    deploy(tmp_path, {"libraries": [{"file": {"path": "a.sql"}}], field: value}, {"a.sql": ""})
+    [((file, line), message)] = findings(tmp_path).items()
+    assert field in (tmp_path / file).read_text().split("\n")[line - 1]
+    assert phrase in message
 
 
 MEDALLION = {

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from airflow_lakeflow_triggers.errors import LakeflowError
+from airflow_lakeflow_triggers.errors import LakeflowError, import_extra
 from airflow_lakeflow_triggers.jobs.findings import Finding, Place
+from airflow_lakeflow_triggers.jobs.pipeline_definition import PipelineDefinition
 from airflow_lakeflow_triggers.jobs.plan import Plan, Step
 from airflow_lakeflow_triggers.jobs.reading.locations import location_urls
 from airflow_lakeflow_triggers.jobs.reading.settings import local_folder
@@ -21,7 +22,7 @@ from airflow_lakeflow_triggers.jobs.runners.local.libraries import (
     missing_from,
 )
 from airflow_lakeflow_triggers.jobs.runners.local.notebooks import pip_lines, read_notebook
-from airflow_lakeflow_triggers.jobs.runners.local.pipeline_task import update_request
+from airflow_lakeflow_triggers.jobs.runners.local.pipeline_task import pip_lines_of, update_request
 from airflow_lakeflow_triggers.jobs.runners.local.python_obstacles import Needs
 from airflow_lakeflow_triggers.jobs.runtime.cells import python_of
 from airflow_lakeflow_triggers.jobs.runtime.locations import Locations, unmapped
@@ -35,6 +36,8 @@ _INSTALL = ("install_libraries", "true")
 _ONLY_IN_A_PIPELINE = ("dlt.", "pyspark.pipelines.")
 _NEED_A_JVM = ("delta.", "pyspark.ml.", "pyspark.mllib.", "pyspark.SparkContext.", "pyspark.context.")
 _SAVES_A_TABLE = re.compile(r"\bcreate\s+(or\s+replace\s+)?table\b", re.IGNORECASE)
+_SQL_PATH = re.compile(r"""^(?!\s*--).*?['"]((?:dbfs:)?/[^'"$\n]+)['"]""", re.MULTILINE)
+_PIPELINE_OBSTACLES = "airflow_lakeflow_triggers.jobs.runtime.pipelines.obstacles"
 _FIND = "import importlib.util, sys; sys.exit(importlib.util.find_spec(sys.argv[1]) is None)"
 
 
@@ -61,7 +64,7 @@ class _Inspection:
         self._plan, self._step, self._place = plan, step, place
         self._work, self._spark = step.task.work, plan.settings.spark
         self._python = interpreter_of(plan)
-        self._needs = Needs()
+        self._needs = Needs(in_pipeline=step.pipeline is not None)
         self._pip_lines: list[str] = []
         self._folders = [plan.root]
         self._elsewhere = ("jobs", plan.key, "tasks", step.task.task_key, EACH_TASK)
@@ -74,10 +77,7 @@ class _Inspection:
         if self._work.sql_task:
             return
         if self._step.pipeline:
-            from airflow_lakeflow_triggers.jobs.runtime.pipelines.obstacles import find_obstacles
-
-            yield from find_obstacles(update_request(self._work, self._step.pipeline, lambda value: value))
-            self._needs.spark.append(self._place)
+            yield from self._of_pipeline(self._step.pipeline)
         elif code and not self._work.dbt_task:
             self._read(code)
         self._read_definition()
@@ -91,6 +91,26 @@ class _Inspection:
         return Finding(
             "setting", self._place, f'the task "{self._step.task.task_key}": {message}', needs=needs
         )
+
+    def _of_pipeline(self, pipeline: PipelineDefinition) -> Iterator[Finding]:
+        """Yield what only a pipeline refuses, and note what its source needs as any other would."""
+        needs, request = self._needs, update_request(self._work, pipeline, lambda value: value)
+        self._folders.append(pipeline.root_path or pipeline.sources[0].parent)
+        self._pip_lines = pip_lines_of(pipeline)
+        needs.spark.append(self._place)
+        for name, value in pipeline.configuration.items():
+            needs.paths.setdefault(value, self._place)
+            with needs.noting_refusal(self._place):
+                check_setting(name, value)
+        for file, line, language, text in request.passages:
+            if language == "py":
+                needs.read_python(
+                    Path(file), partial(python_of, {"file": file, "line": line, "source": text})
+                )
+                continue
+            for found in _SQL_PATH.finditer(text):
+                needs.paths.setdefault(found[1], Place(Path(file), line + text.count("\n", 0, found.start())))
+        yield from import_extra(_PIPELINE_OBSTACLES, "spark").find_obstacles(request)
 
     def _read(self, code: Path) -> None:
         needs, plan = self._needs, self._plan
@@ -159,7 +179,10 @@ class _Inspection:
                 if own and own.is_file():
                     needs.read_file(own)
                 elif dotted.startswith(_ONLY_IN_A_PIPELINE):
-                    needs.faults.append((place, f"{top} declares a pipeline. Run this with a pipeline_task."))
+                    if not needs.in_pipeline:
+                        needs.faults.append(
+                            (place, f"{top} declares a pipeline. Run this with a pipeline_task.")
+                        )
                 elif dotted.startswith(_NEED_A_JVM) and self._spark.warehouse:
                     needs.spark.append(place)
                     needs.inexact.append(

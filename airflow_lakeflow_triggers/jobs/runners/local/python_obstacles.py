@@ -34,6 +34,7 @@ class Needs:
     :ivar faults: What fails anywhere but on Databricks.
     :ivar inexact: What the warehouse refuses, and another Spark may do.
     :ivar spark: Each use of a session.
+    :ivar in_pipeline: Whether it is a pipeline's, whose streams and queries have a check of their own.
     :ivar tables: Each table that is saved by name.
     """
 
@@ -44,6 +45,7 @@ class Needs:
     spark: list[Place] = field(default_factory=list)
     tables: list[Place] = field(default_factory=list)
     changes_import_path: bool = False
+    in_pipeline: bool = False
 
     @contextmanager
     def noting_refusal(self, place: Place) -> Iterator[None]:
@@ -115,7 +117,8 @@ class _Reader(ast.NodeVisitor):
             except AttributeError as error:
                 self._needs.faults.append((self._place(node), str(error)))
             return
-        if node.attr in refusals.REFUSED_ATTRIBUTES:
+        is_pipelines_stream = self._needs.in_pipeline and node.attr == "readStream"
+        if node.attr in refusals.REFUSED_ATTRIBUTES and not is_pipelines_stream:
             self._refuse(node.attr, node)
         elif node.attr in ("saveAsTable", "writeTo"):
             self._needs.tables.append(self._place(node))
@@ -128,9 +131,13 @@ class _Reader(ast.NodeVisitor):
         called = ast.unparse(node.func)
         first, second, *_ = (*map(_text, node.args), None, None)
         with self._needs.noting_refusal(self._place(node.args[0] if node.args else node)):
-            if first and called.endswith("spark.sql"):
+            if first and called.endswith("spark.sql") and not self._needs.in_pipeline:
                 refusals.check_statement(first)
-            elif first and called.endswith(".option"):
+            elif (
+                first
+                and called.endswith(".option")
+                and not (self._needs.in_pipeline and ".read." not in called)
+            ):
                 refusals.check_option(first, second, _format_of(node))
             elif first and called.endswith("conf.set"):
                 refusals.check_setting(first, second)

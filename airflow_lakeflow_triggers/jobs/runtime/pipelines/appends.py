@@ -20,6 +20,7 @@ from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
     quoted,
 )
+from airflow_lakeflow_triggers.jobs.runtime.spark.times import in_session_zone
 
 _REFRESH = "Run a full refresh of the tables that stream from it."
 
@@ -89,7 +90,7 @@ def _read_files(
             name: _constant(value, schema[name].dataType)
             for name, value in zip(partitions, values, strict=True)
         }
-        rows = lake.engine.load(files, "parquet", {}, stored.json())
+        rows = in_session_zone(lake.engine.load(files, "parquet", {}, stored.json()))
         yield rows.select(*(constants.get(name, sf.col(quoted(name))).alias(name) for name in schema.names))
 
 

@@ -20,6 +20,7 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.listing import LandedFile
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
 from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.times import in_session_zone
 
 FILE = "__file"
 """The column that describes each row's file, in the shape of Databricks' ``_metadata``."""
@@ -91,7 +92,7 @@ def read_raw(
 
 
 def _load(engine: Engine, file: LandedFile, source: str, **options: Any) -> DataFrame:
-    frame: DataFrame = engine.load([file.url], source, options)
+    frame: DataFrame = in_session_zone(engine.load([file.url], source, options))
     return frame
 
 

@@ -8,6 +8,7 @@ from deltalake import DeltaTable
 from pyspark.sql import DataFrame, SparkSession
 
 from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
+from airflow_lakeflow_triggers.jobs.runtime.spark.times import in_session_zone
 from airflow_lakeflow_triggers.jobs.runtime.storage import Item
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import Warehouse
 
@@ -37,7 +38,7 @@ class Lakehouse:
     def read_table(self, path: str, version: int | None = None) -> DataFrame:
         """Return the rows of the Delta table at a path."""
         options = {} if version is None else {"versionAsOf": str(version)}
-        rows: DataFrame = self.engine.load([self.storage.for_engine(path)], "delta", options)
+        rows: DataFrame = in_session_zone(self.engine.load([self.storage.for_engine(path)], "delta", options))
         return rows
 
     def read_bytes(self, path: str) -> bytes:

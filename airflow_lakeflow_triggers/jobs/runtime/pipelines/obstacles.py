@@ -2,10 +2,11 @@
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError, Place
+from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Graph, Scope
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.python_checks import PythonChecker
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.request import UpdateRequest
@@ -22,13 +23,9 @@ def find_obstacles(request: UpdateRequest) -> Iterator[Finding]:
             reader = readers.setdefault(file, SqlFileReader(graph, request.configuration))
             yield from _of_sql(reader, Path(file), line, text)
             continue
-        try:
+        # Python that does not parse is reported with the other faults that any task's source may have.
+        with suppress(SyntaxError):
             tree = ast.parse("\n" * (line - 1) + text, file)
-        except SyntaxError as error:
-            yield Finding(
-                "setting", Place(Path(file), error.lineno or line), f"{error.msg}. Correct the Python."
-            )
-        else:
             checkers.setdefault(file, PythonChecker(Path(file))).visit(tree)
     for checker in checkers.values():
         yield from checker.findings

@@ -10,7 +10,7 @@ from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions, file_options
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.stateless import AGGREGATES, check_join, needs_state
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.tokens import Tokens
-from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError, check_statement
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
     DIALECT,
     Edit,
@@ -29,7 +29,6 @@ _STATEFUL_CLAUSES = {
     "group": "GROUP BY",
     "having": "HAVING",
     "distinct": "DISTINCT",
-    "qualify": "QUALIFY",
     "order": "ORDER BY",
     "limit": "LIMIT",
     "offset": "OFFSET",
@@ -102,6 +101,11 @@ class Query:
                 raise InexactError(f"{function}()")
             if function in ("read_files", "cloud_files", "stream") or table.find_ancestor(exp.Stream):
                 raise InexactError("A stream or read_files() after a comma", "Write the join with JOIN.")
+        if self._tree.find(exp.Qualify):
+            raise InexactError("QUALIFY", "Filter a subquery with WHERE.")
+        if any(star.args.get("except_") for star in self._tree.find_all(exp.Star)):
+            raise InexactError("SELECT * EXCEPT", "Name the columns.")
+        check_statement(self._sql)
 
     def _streams(self, node: exp.Expr) -> bool:
         """Return whether rows of a stream pass through a part of the query. Refuse it if that takes state."""

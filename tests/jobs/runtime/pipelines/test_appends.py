@@ -30,6 +30,15 @@ def test_appended_rows_are_taken_once_and_compaction_repeats_none(lake, events):
     assert taken(lake) == [(0, None), (1, "a"), (2, "a"), (3, "b/c %"), (4, None)]
 
 
+def test_timestamps_are_read_in_the_sessions_zone_at_first_and_later(lake):
+    sql = "CREATE STREAMING TABLE t AS SELECT hour(at) AS hour FROM STREAM main.raw.times"
+    for _ in range(2):
+        noon = lake.spark.sql("SELECT TIMESTAMP '2027-01-05 12:00:00Z' AS at")
+        noon.write.mode("append").saveAsTable("main.raw.times")
+        lake.update(sql, configuration={"spark.sql.session.timeZone": "Asia/Tokyo"})
+    assert lake.rows("t") == [(21,), (21,)]
+
+
 def test_changed_rows_stop_a_stream_unless_it_skips_such_commits(lake, events):
     lake.update(python=STREAM.format({}))
     lake.spark.sql("UPDATE main.raw.events SET id = 9 WHERE id = 1")

@@ -33,6 +33,9 @@ def test_each_refused_sql_statement_is_named_at_its_line():
         CREATE LIVE TABLE h AS SELECT '${typo}'; -- !! ${typo} has no value
         CREATE LIVE TABLE i AS SELECT (1; -- !! cannot be read
         CREATE LIVE TABLE FINE AS SELECT 1; -- !! is declared at source:2 too
+        CREATE LIVE TABLE j AS SELECT * EXCEPT (a) FROM fine; -- !! EXCEPT
+        CREATE LIVE TABLE k AS SELECT * FROM fine QUALIFY rank() OVER (ORDER BY a) = 1; -- !! QUALIFY
+        CREATE LIVE TABLE l AS SELECT input_file_name() FROM fine; -- !! INPUT_FILE_NAME
         SET spark.sql.ansi.enabled = false; -- !! for one file
         DELETE FROM fine -- !! DELETE statement
         """,
@@ -78,7 +81,3 @@ def test_each_refused_python_call_is_named_at_its_line():
             spark.sql("CREATE TABLE t (id INT)")  # !! CREATE statement
         """,
     )
-
-
-def test_python_that_does_not_parse_is_named():
-    check("py", "\nx = 1\ny = = 2  # !! invalid syntax")
