@@ -210,7 +210,7 @@ class _Watcher:
                 "runs",
                 "failing",
                 f"{counted(self.failures, 'run')} failed in the last {FAILURES_COUNT_FOR.days} days.",
-                "No other run gets their changes. Mend the cause and clear them, or mark them as successful.",
+                "No other run gets those changes. Mend the cause and clear each run, or mark it as successful.",
             )
 
     def _stop(self) -> tuple[str, str] | None:
@@ -229,7 +229,7 @@ class _Watcher:
     def _reported(self, health: Health) -> Iterator[Problem]:
         if health.error:
             remedy = f"Check {self._way_in()}. It keeps trying, and loses no change meanwhile."
-            yield Problem("source", "failing", health.error, remedy)
+            yield Problem("source", "failing", f"Cannot watch {health.error.removesuffix('.')}.", remedy)
         if health.overdue:
             yield Problem("overdue", "failing", health.overdue, "Ask whoever sends it, or correct expect.")
         if health.missing:
@@ -250,7 +250,7 @@ class _Watcher:
     def _way_in(self) -> str:
         names = [f'"{each}"' for each in self._connections]
         if not names:
-            return "the triggerer's own access to it (it has no connection)"
+            return "that the triggerer can reach it"
         return f"the connection{'s' if len(names) > 1 else ''} {listing(names)}"
 
     def _last_arrival_was_unmatched(self, health: Health) -> bool:

@@ -90,7 +90,7 @@ def _window_dag(runs: WindowRuns, halts: list[Problem]) -> dict[str, Any]:
 def _holes(counts: Counter[str]) -> list[Problem]:
     words = {"failed": "failed", "gap": "passed over"}
     holes = [f"{counted(counts[state], 'window')} {words[state]}" for state in _BROKEN if counts[state]]
-    remedy = "Mend the cause, and rerun them."
+    remedy = "Mend the cause, and then rerun from the DAG's view or with airflow lakeflow rerun."
     return [Problem("windows", "failing", f"{listing(holes)}.", remedy)] if holes else []
 
 

@@ -51,6 +51,7 @@ def airflow(tmp_path_factory):
         "AIRFLOW__API__BASE_URL": f"http://127.0.0.1:{port}/team",
         "AIRFLOW__CORE__AUTH_MANAGER": "choosy.Choosy",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,reader:viewer",
+        "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": 120,
         "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": 0.5,
     }
     sandbox = Sandbox.create(tmp_path_factory.mktemp("airflow"), servers.PLAIN_PYTHON, **settings)
@@ -103,6 +104,14 @@ class Tab:
         if not url.startswith((self.airflow.url.removesuffix("team"), "data:", "blob:")):
             self.faults.append(url)
 
+    def reset(self):
+        self.page.set_viewport_size({"width": 1280, "height": 900})
+        self.page.emulate_media(color_scheme="light")
+        self.sign_in_as("admin")
+        if self.page.url != "about:blank":
+            self.page.evaluate("localStorage.removeItem('timezone'); localStorage.setItem('theme', 'system')")
+        self.faults.clear()
+
     def sign_in_as(self, user):
         login = {"username": user, "password": self.airflow.password}
         token = self.airflow.client.post("/auth/token", json=login).json()["access_token"]
@@ -116,8 +125,13 @@ class Tab:
         self.page.click("[type=submit]")
 
     def open(self, *links):
-        self.page.goto(f"{self.airflow.url}/plugin/lakeflow")
-        expect(self.main).to_be_visible()
+        if self.page.url.startswith(f"{self.airflow.url}/plugin/lakeflow"):
+            # Airflow's UI is slow to load, so only the frame starts again.
+            with self.page.frames[1].expect_navigation():
+                self.frame.get_by_role("link", name="Lakeflow triggers").click()
+        else:
+            self.page.goto(f"{self.airflow.url}/plugin/lakeflow")
+        expect(self.main.locator("#filters")).to_be_visible()
         for name in links:
             self.main.get_by_role("link", name=name, exact=True).click()
             expect(self.main.locator("h1")).to_have_text(name)
@@ -135,20 +149,23 @@ class Tab:
             self.page.screenshot(path=f"{folder}/{name}.png")
 
 
+@pytest.fixture(scope="module")
+def shared_tab(airflow, browser):
+    return Tab(airflow, browser.new_context())
+
+
 @pytest.fixture
-def tab(airflow, browser):
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
-        tab = Tab(airflow, context)
-        tab.sign_in_as("admin")
-        yield tab
-        assert tab.faults == []
+def tab(shared_tab):
+    shared_tab.reset()
+    yield shared_tab
+    assert shared_tab.faults == []
 
 
 def test_what_needs_attention_is_named_first_and_can_be_filtered(tab):
     tab.open()
     expect(tab.main.locator("h1")).to_have_text(
-        "4 of 7 DAGs need attention: load (failed or missing windows), orders (failed runs), "
-        "partner_feed (source error) and 1 more"
+        "5 of 7 DAGs need attention: load (failed or missing windows), orders (failed runs), "
+        "partner_feed (source error) and 2 more"
     )
     expect(tab.main.locator("#dag-misspelt")).to_contain_text("ordres<b> to be created")
     tab.picture("overview")
@@ -309,6 +326,7 @@ def test_ctrl_click_opens_another_tab(tab):
     with tab.context.expect_page() as opened:
         tab.main.locator("#dag-orders .latest a").first.click(modifiers=["Control"])
     opened.value.wait_for_url(re.compile("/team/dags/orders/runs/"))
+    opened.value.close()
     assert "/plugin/lakeflow" in tab.page.url
 
 

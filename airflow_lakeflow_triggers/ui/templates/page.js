@@ -68,7 +68,9 @@ async function refresh() {
     document.getElementById("logged-out").hidden = response.status !== 401;
     offline.hidden = response.status < 500;
     if (response.status === 401 || response.status >= 500) return;
-    const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
+    const text = await response.text();
+    const body = text.slice(text.lastIndexOf("<main ")); // The head's nonce is not this document's.
+    const fresh = new DOMParser().parseFromString(body, "text/html").querySelector("main");
     const focused = document.activeElement;
     applyTimeZone(fresh);
     patch(document.querySelector("main"), fresh);
