@@ -267,7 +267,9 @@ def test_narrow_window_is_readable_in_airflows_own_theme(tab, width):
     theme = "dark" if width == 768 else "light"
     tab.page.emulate_media(color_scheme="light" if theme == "dark" else "dark")
     tab.open()
-    tab.page.evaluate(f"localStorage.setItem('theme', '{theme}')")
+    tab.main.evaluate(
+        f"() => localStorage.setItem('theme', '{theme}')"
+    )  # Airflow hears only of others' writes.
     for links in ((), ("orders",), ("daily_roll_up",)):
         tab.open(*links)
         tab.picture(f"{theme}-{width}-{''.join(links)}")
@@ -348,7 +350,7 @@ def test_airflows_own_pages_say_what_a_dag_watches(tab, airflow):
     tab.page.goto(f"{airflow.url}/assets/{asset['id']}")
     expect(tab.page.get_by_text("When files (*.csv) are created").first).to_be_visible()
     tab.picture("asset")
-    tab.page.get_by_text("What it watches").click()
+    tab.page.click("a[href$=lakeflow-asset]")  # The tab has only an icon in so narrow a panel.
     expect(tab.main.locator("h1")).to_have_text("orders")
     assert "unrecognized asset_expression" not in (airflow.home / "api-server.log").read_text()
 

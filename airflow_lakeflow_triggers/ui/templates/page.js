@@ -61,6 +61,15 @@ function patch(node, fresh) {
   }
 }
 
+function keepingFocusInPlace(change) {
+  const focused = document.activeElement;
+  const { top } = focused.getBoundingClientRect();
+  change();
+  if (focused === document.body || !focused.isConnected) return;
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // Its row has moved.
+  if (top >= 0 && top < innerHeight) scrollBy(0, focused.getBoundingClientRect().top - top);
+}
+
 async function refresh() {
   const offline = document.getElementById("offline");
   try {
@@ -71,10 +80,8 @@ async function refresh() {
     const text = await response.text();
     const body = text.slice(text.lastIndexOf("<main ")); // The head's nonce is not this document's.
     const fresh = new DOMParser().parseFromString(body, "text/html").querySelector("main");
-    const focused = document.activeElement;
     applyTimeZone(fresh);
-    patch(document.querySelector("main"), fresh);
-    if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // Its row has moved.
+    keepingFocusInPlace(() => patch(document.querySelector("main"), fresh));
   } catch {
     offline.hidden = false;
   }
