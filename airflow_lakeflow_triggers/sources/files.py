@@ -73,7 +73,7 @@ class FileSource:
         self._looks_once = opening.purpose in ("probe", "replay")
         self._filters = tuple(map(FileFilter, opening.specs))
         self._comparer = Comparer(store, self._filters, opening.progress)
-        self._settling = Settling(store)
+        self._settling = Settling(store, opening.sightings)
         self._markers = {each: Markers(each, store) for each in self._filters if each.spec.marker}
         # Returns the first of equal values, so that a million files hold one object among them.
         self._shared: Callable[[Any], Any] = cache(lambda value: value)

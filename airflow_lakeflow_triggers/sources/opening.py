@@ -6,7 +6,7 @@ Sources know nothing of Airflow, so they reach its connections through :class:`C
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
@@ -98,6 +98,7 @@ class Opening(Generic[SpecT]):
     :param progress: Wraps each long listing, to watch it go by.
     :param state: The state of the watcher's or the sensor's asset, if it has one.
     :param held: A live view of the keys that have changes waiting for a run.
+    :param sightings: Where a source notes what it is waiting on, since it is opened afresh after a failed look.
     """
 
     place: WatchedPlace
@@ -108,6 +109,7 @@ class Opening(Generic[SpecT]):
     held: Collection[str] = ()
     state: StateStore | None = None
     clock: Callable[[], datetime] = utc_now
+    sightings: dict[str, Any] = field(default_factory=dict)
 
     @property
     def spec(self) -> SpecT:

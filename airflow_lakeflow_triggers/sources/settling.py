@@ -26,20 +26,25 @@ class _Sighting(NamedTuple):
 
 
 class Settling:
-    """Follows unfinished files from one look to the next."""
+    """
+    Follows unfinished files from one look to the next.
 
-    def __init__(self, store: Store) -> None:
+    :param seen: What the last good look saw. It is changed in place, so that it outlasts a look that fails.
+    """
+
+    def __init__(self, store: Store, seen: dict[str, _Sighting]) -> None:
         self._store = store
         self._now = 0.0
         self._earlier: dict[str, _Sighting] = {}
-        self._seen: dict[str, _Sighting] = {}
+        self._seen = seen
         self.unfinished: set[str] = set()
         self.again_in: float | None = None
 
     def begin_look(self, now: float) -> None:
         """Forget each file that this look does not ask about."""
         self._now = now
-        self._earlier, self._seen = self._seen, {}
+        self._earlier = dict(self._seen)
+        self._seen.clear()
         self.unfinished, self.again_in = set(), None
 
     def is_finished(self, path: str, stamp: Stamp | None, settle: timedelta | None, *, marked: bool) -> bool:

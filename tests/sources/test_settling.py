@@ -1,6 +1,7 @@
 """Only whole files fire."""
 
 import fcntl
+from itertools import count
 
 import pytest
 
@@ -86,3 +87,16 @@ def test_temporary_file_of_a_common_tool_fires_nothing(tmp_path, name):
     assert world.wait(100) == []
     (tmp_path / name).rename(tmp_path / "x.csv")
     assert world.names() == [["x.csv"]]
+
+
+def test_file_settles_though_some_of_the_looks_meanwhile_fail():
+    folder, looks = Folder(atomic=False), count(1)
+
+    def walk(skip):
+        if next(looks) % 4 == 0:
+            raise ConnectionResetError
+        return iter(folder.files.items())
+
+    folder.walk = walk
+    folder.put("a")
+    assert World(FileArrival("sftp://host/in"), folder=folder).names(60) == [["a"]]
