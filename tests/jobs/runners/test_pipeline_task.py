@@ -19,6 +19,7 @@ from airflow_lakeflow_triggers.jobs.project import read_project
 from airflow_lakeflow_triggers.jobs.runners.call import TaskCall
 from airflow_lakeflow_triggers.jobs.runners.local.process import ProcessError
 from airflow_lakeflow_triggers.jobs.runners.local.tasks import LOCAL_RUNNERS
+from tests import servers
 from tests.manual.pages import DOCS, snippets_of
 from tests.support import at, write
 
@@ -259,3 +260,31 @@ def test_pipeline_that_is_killed_at_random_points_gives_the_tables_of_a_clean_ru
     assert len(rows(clean, "silver")) == 96
     for name in ("bronze", "silver", "gold"):
         assert rows(killed, name) == rows(clean, name)
+
+
+@pytest.mark.servers
+def test_pipeline_whose_files_and_tables_are_in_a_bucket_takes_each_file_once(tmp_path, monkeypatch):
+    settings = """
+        user: ada@example.com
+        spark: {warehouse: s3://lake/warehouse}
+        connections: {storage: lake}
+        locations: {/Volumes/main/shop/landing: s3://lake/landing}
+    """
+    files = {**MEDALLION, "lakeflow.yml": settings}
+    deploy(tmp_path / "bundle", {"libraries": [{"glob": {"include": "src/**"}}]}, files)
+    monkeypatch.setenv("KILL_AFTER", "0")
+    with servers.minio() as endpoint:
+        client = servers.aws_client("s3", endpoint)
+        client.create_bucket(Bucket="lake")
+        monkeypatch.setenv("AIRFLOW_CONN_LAKE", json.dumps(servers.aws_connection(endpoint)))
+        for amount, name in enumerate(("a.json", "late/b [1].json"), 1):
+            client.put_object(
+                Bucket="lake", Key=f"landing/{name}", Body=json.dumps({"id": 1, "amount": amount})
+            )
+            update(tmp_path / "bundle")
+        for each in client.list_objects_v2(Bucket="lake", Prefix="warehouse/")["Contents"]:
+            write(tmp_path / each["Key"], "").write_bytes(
+                client.get_object(Bucket="lake", Key=each["Key"])["Body"].read()
+            )
+    assert [row[1:] for row in rows(tmp_path, "gold")] == [(1, 1), (1, 2)]
+    assert len(list((tmp_path / "warehouse/main/ada/silver/_pipeline").iterdir())) == 1
