@@ -109,6 +109,7 @@ def test_pipeline_of_python_and_sql_files_with_its_own_modules_runs(tmp_path, tr
     assert rows(tmp_path, "by_zip") == [(1, 6.0), (2, 75.0)]
 
 
+@pytest.mark.servers
 def test_pipeline_of_notebooks_runs_and_a_fault_is_named_at_its_line(tmp_path, trips):
     cells = [
         "import dlt, sys\nsys.path.append(spark.conf.get('bundle.sourcePath'))\nfrom rides import main",
@@ -144,6 +145,7 @@ def test_pipeline_of_notebooks_runs_and_a_fault_is_named_at_its_line(tmp_path, t
     assert rows(tmp_path, "cheap") == [(1, 1.0, 5.0), (1, 3.0, 7.0)]
 
 
+@pytest.mark.servers
 def test_manuals_example_runs(tmp_path):
     for language, text in snippets_of(DOCS / "pipelines.md"):
         if language in ("yaml", "sql"):

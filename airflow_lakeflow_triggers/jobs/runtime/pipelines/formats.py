@@ -184,22 +184,24 @@ def _csv(engine: Engine, options: FileOptions, names: Sequence[str], file: Lande
         # Sail drops every backslash between quotes if that is the escape. Spark drops only those before a quote.
         **({} if escape == "\\" else {"escape": escape}),
     )
-    found = [name or f"_c{index}" for index, name in enumerate(frame.columns)]
-    return frame.toDF(
-        *names[: len(found)], *(f"_c{n}" if names else found[n] for n in range(len(names), len(found)))
-    )
+    chosen = names or frame.columns
+    positions = range(len(frame.columns))
+    return frame.toDF(*(chosen[n] if n < len(chosen) and chosen[n] else f"_c{n}" for n in positions))
 
 
 def _separator(options: FileOptions) -> str:
     return options.given.get("sep", ",").replace("\\t", "\t")
 
 
+def _in_pattern(character: str) -> str:
+    """Return a character as the regular expressions of every engine take it. None at all is taken for NUL."""
+    code = ord(character[0]) if character else 0
+    return rf"\x{{{code:x}}}"
+
+
 def _check_quotes(engine: Engine, files: Sequence[LandedFile], options: FileOptions) -> None:
     """Refuse the uses of quotes which Databricks and Sail would each take apart in its own way."""
-    quote, separator = (
-        rf"\x{{{ord(each[:1] or chr(0)):x}}}"
-        for each in (options.given.get("quote", '"'), _separator(options))
-    )
+    quote, separator = _in_pattern(options.given.get("quote", '"')), _in_pattern(_separator(options))
     doubtful = {}
     if options.given.get("escape", "\\") == "\\":
         doubled = rf"[^{separator}\x{{feff}}]{quote}{quote}|{quote}{quote}[^{separator}]"
