@@ -11,12 +11,12 @@ demo: .venv/ready
 	.venv/bin/python -m demo $(if $(KEEP),--keep)
 
 test: .venv/ready
-	.venv/bin/pytest $(UNIT)
+	.venv/bin/pytest $(UNIT) --numprocesses 2 --dist loadfile
 	.venv/bin/pytest -m "not servers" tests/e2e --numprocesses 6 --dist loadgroup
 
 test-all: .venv/ready .venv-all/ready
 	.ci/install-servers
-	.venv-all/bin/pytest -m servers
+	.venv-all/bin/pytest -m servers --numprocesses 3 --dist loadfile --durations 15
 
 test-lowest: .venv-lowest/ready
 	.venv-lowest/bin/pytest $(UNIT)

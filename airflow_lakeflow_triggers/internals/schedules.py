@@ -4,7 +4,7 @@ from typing import Any
 
 from airflow.sdk import Asset, AssetAlias, AssetAll, AssetAny
 from airflow.sdk.bases.timetable import BaseTimetable
-from airflow.serialization.decoders import decode_timetable
+from airflow.serialization.decoders import decode_asset_like, decode_timetable
 from airflow.serialization.definitions import assets as serialised
 from airflow.serialization.encoders import coerce_to_core_timetable, encode_timetable
 from airflow.timetables.base import Timetable
@@ -25,6 +25,11 @@ def for_the_scheduler(timetable: Any) -> Timetable:
 def dump_timetable(timetable: Timetable) -> dict[str, Any]:
     """Return any timetable as Airflow stores it."""
     return encode_timetable(timetable)
+
+
+def load_assets(stored: dict[str, Any]) -> Any:
+    """Read a stored condition on assets."""
+    return decode_asset_like(stored)
 
 
 def load_timetable(stored: dict[str, Any]) -> Timetable:

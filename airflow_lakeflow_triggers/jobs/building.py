@@ -9,7 +9,7 @@ from airflow.sdk import BaseOperator, Label
 from airflow_lakeflow_triggers.dags.lakeflow_dag import LakeflowDag
 from airflow_lakeflow_triggers.internals.assets import private_asset
 from airflow_lakeflow_triggers.internals.dag_runs import START_TASK, stops_asset
-from airflow_lakeflow_triggers.jobs.flow import Flow
+from airflow_lakeflow_triggers.jobs.flow import JobGraph
 from airflow_lakeflow_triggers.jobs.model import Task
 from airflow_lakeflow_triggers.jobs.plan import JobTrigger, Plan, Step
 from airflow_lakeflow_triggers.jobs.runners.notifications import notify
@@ -125,7 +125,7 @@ def _add_whole_job(dag: LakeflowDag, plan: Plan) -> BaseOperator:
 
 def _add_tasks(dag: LakeflowDag, plan: Plan) -> list[BaseOperator]:
     """Add the job's tasks, and return those that its graph begins with."""
-    flow = Flow(plan.job)
+    flow = JobGraph(plan.job)
     added = {key: _add_task(dag, plan, step, flow) for key, step in plan.steps.items()}
     for task in plan.job.tasks:
         for edge in task.depends_on:
@@ -144,7 +144,7 @@ class _Operators(NamedTuple):
     last: Any
 
 
-def _add_task(dag: LakeflowDag, plan: Plan, step: Step, flow: Flow) -> _Operators:
+def _add_task(dag: LakeflowDag, plan: Plan, step: Step, flow: JobGraph) -> _Operators:
     task, wiring = step.task, flow.wiring(step.task)
     key = task.task_key
     shared: dict[str, Any] = {"plan": plan, "task_key": key, "dag": dag}

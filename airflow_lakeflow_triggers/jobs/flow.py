@@ -81,7 +81,7 @@ class Wiring:
 _PLAIN = Wiring("all_success")
 
 
-class Flow:
+class JobGraph:
     """What follows from a job's graph."""
 
     def __init__(self, job: Job) -> None:

@@ -15,7 +15,7 @@ from airflow_lakeflow_triggers.watching.batches import is_format1
 from airflow_lakeflow_triggers.watching.ledger import RunRecord
 
 
-class Firing(NamedTuple):
+class RunCause(NamedTuple):
     """
     What started a run.
 
@@ -30,7 +30,7 @@ class Firing(NamedTuple):
     alarm: str | None = None
 
 
-def firing(context: Context) -> Firing:
+def firing(context: Context) -> RunCause:
     """Return what fired this run. One that data did not start has only the changes that were chosen for it."""
     run: Any = context["dag_run"]
     if run.run_type != "asset_triggered":
@@ -40,18 +40,20 @@ def firing(context: Context) -> Firing:
     if record is None:
         return _before_the_ledger(run)
     first = record.entries[0]
-    return Firing(first.asset, next(iter(first.triggers), None), tuple(record.changes(ledger)), record.alarm)
+    return RunCause(
+        first.asset, next(iter(first.triggers), None), tuple(record.changes(ledger)), record.alarm
+    )
 
 
-def _by_hand(context: Context) -> Firing:
+def _by_hand(context: Context) -> RunCause:
     try:
-        return Firing(changes=tuple(chosen_changes(context))) if has_chosen_changes(context) else Firing()
+        return RunCause(changes=tuple(chosen_changes(context))) if has_chosen_changes(context) else RunCause()
     except DefinitionError as error:
         # Not raised, so that the tasks that report a failed run can still ask what started it.
-        return Firing(alarm=str(error))
+        return RunCause(alarm=str(error))
 
 
-def _before_the_ledger(run: Any) -> Firing:
+def _before_the_ledger(run: Any) -> RunCause:
     """Read a run of format 1, whose event held its changes, or one from when only assets started the DAG."""
     ours = f"{asset_name(run.dag_id)}/"
     events = run.consumed_asset_events
@@ -59,9 +61,9 @@ def _before_the_ledger(run: Any) -> Firing:
         each for each in events if each.asset.name.startswith(ours) and each.extra.get("from_trigger")
     ]
     if events and not proposals:
-        return Firing()
+        return RunCause()
     if proposals and is_format1(proposals[0].extra.get("payload")):
-        return Firing(proposals[0].asset.name, None, tuple(proposals[0].extra["payload"]["changes"]))
+        return RunCause(proposals[0].asset.name, None, tuple(proposals[0].extra["payload"]["changes"]))
     raise AirflowFailException(
         f"Data started this run, but its changes are not in the state of the asset {ledger_asset(run.dag_id)}. "
         "That was cleared, or the DAG was without its triggers for a while. Run them with airflow lakeflow replay."

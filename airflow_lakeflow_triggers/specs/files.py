@@ -42,7 +42,7 @@ class FileArrival(DataTrigger):
         depth; in one with a ``/``, ``*`` stays within a folder and ``**`` crosses folders.
     :param prefix: What the relative path must begin with.
     :param suffix: What the relative path must end with.
-    :param case_sensitive: Whether those three filters mind letter case.
+    :param case_sensitive: Whether those three filters, and the marker, mind letter case.
     :param recursive: Whether files in the folders below count too.
     :param ignore: Globs for names of files and folders that are never looked at.
     :param events: Which of ``created``, ``modified`` and ``deleted`` fire.
@@ -54,7 +54,7 @@ class FileArrival(DataTrigger):
         their folder or a folder above it. With ``{name}`` or ``{stem}`` in it, each file has its own.
     :param per_file: Start one run for each file.
     :param queue: The URL of an SQS or Azure Storage queue that gets the folder's events, and that nothing
-        else reads. They then replace listing.
+        but this triggerer reads. They then replace listing.
     :param reconcile_interval: With a queue, how often a full listing catches what the events missed.
     :param storage_conn_id: For a ``/Volumes`` path that is looked up in Unity Catalog through ``conn_id``,
         the connection to the volume's storage.

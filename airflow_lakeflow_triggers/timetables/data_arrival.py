@@ -4,14 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import pendulum
-from airflow.serialization.decoders import decode_asset_like
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from airflow.timetables.simple import AssetTriggeredTimetable
 from airflow.utils.types import DagRunType
 
 from airflow_lakeflow_triggers.calendars.words import shorten
 from airflow_lakeflow_triggers.internals.described_assets import DescribedAssets
-from airflow_lakeflow_triggers.internals.schedules import dump_timetable, load_timetable
+from airflow_lakeflow_triggers.internals.schedules import dump_timetable, load_assets, load_timetable
 from airflow_lakeflow_triggers.timetables import base
 from airflow_lakeflow_triggers.timetables.clock import ClockTimetable
 from airflow_lakeflow_triggers.watching.conditions import Condition
@@ -75,7 +74,7 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
         clock = load(data["clock"]) if data["clock"] else None
         condition = Condition.model_validate(data.get("condition", {}))
         return cls(
-            decode_asset_like(data["asset_condition"]),
+            load_assets(data["asset_condition"]),
             data["description"],
             clock,
             data.get("dag_id"),

@@ -7,7 +7,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_lakeflow_triggers.internals.dag_runs import START_TASK
 from airflow_lakeflow_triggers.internals.supervisor import task_states
-from airflow_lakeflow_triggers.jobs.flow import Flow, Result, judge
+from airflow_lakeflow_triggers.jobs.flow import JobGraph, Result, judge
 from airflow_lakeflow_triggers.jobs.model import Task
 from airflow_lakeflow_triggers.jobs.plan import Plan
 
@@ -16,7 +16,7 @@ FAILED = frozenset({"failed", "upstream_failed"})
 
 def require_turn(plan: Plan, task: Task, context: Context, *, judged: bool) -> None:
     """Return if the task is to run. Otherwise skip, or fail."""
-    disabled = Flow(plan.job).disabled
+    disabled = JobGraph(plan.job).disabled
     if task.task_key in disabled:
         raise AirflowSkipException("Disabled." if task.disabled else "A task that it needs is disabled.")
     if not judged:

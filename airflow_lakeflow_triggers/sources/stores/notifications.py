@@ -135,11 +135,12 @@ class _Listener:
             while _abandoned:
                 self._drop_if_unwanted(_abandoned.pop())
             for event in events:
-                everyone = event.mask & flags.Q_OVERFLOW
-                for listening in (
-                    self._listening.values() if everyone else [self._listening.get(event.wd, {})]
-                ):
-                    for subscription, folders in list(listening.items()):
+                has_overflowed = event.mask & flags.Q_OVERFLOW
+                descriptors = (
+                    self._listening.keys() if has_overflowed else self._listening.keys() & {event.wd}
+                )
+                for descriptor in descriptors:
+                    for subscription, folders in list(self._listening[descriptor].items()):
                         for folder in folders:
                             subscription.hear(folder, event)
                         bursts[subscription] = (bursts.get(subscription, (now,))[0], now)

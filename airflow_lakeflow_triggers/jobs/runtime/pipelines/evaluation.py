@@ -33,7 +33,7 @@ _AFTER_METADATA = "__after_metadata"
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class PipelineContext:
     """
     What every flow of an update shares.
 
@@ -57,7 +57,7 @@ class Evaluation:
     :ivar after: Their progress once the rows are written. It is empty if the query is a batch.
     """
 
-    around: Surroundings
+    around: PipelineContext
     before: dict[str, Progress]
     with_metadata: bool = False
     after: dict[str, Progress] = field(default_factory=dict)
@@ -188,7 +188,7 @@ class Evaluation:
 
 
 def evaluate(
-    around: Surroundings, flow: Flow, before: dict[str, Progress]
+    around: PipelineContext, flow: Flow, before: dict[str, Progress]
 ) -> tuple[DataFrame, dict[str, Progress]]:
     """Return a flow's rows, and the progress of its streams once they are written."""
     evaluation = Evaluation(around, before)

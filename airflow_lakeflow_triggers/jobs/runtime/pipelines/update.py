@@ -13,7 +13,7 @@ from pyspark.errors import PySparkException
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.declaring import declare
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.evaluation import Surroundings, evaluate
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.evaluation import PipelineContext, evaluate
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import (
     Dataset,
     Flow,
@@ -64,7 +64,7 @@ class Update:
 
     def __init__(self, lake: Lakehouse, graph: Graph, router: Router, request: UpdateRequest) -> None:
         self._lake, self._graph, self._request = lake, graph, request
-        self._around = Surroundings(lake, graph, router, self._need, self._url_of)
+        self._around = PipelineContext(lake, graph, router, self._need, self._url_of)
         afresh = self._selection(request.full_refresh_selection)
         self._selected = (afresh | self._selection(request.refresh_selection)) or set(graph.datasets)
         self._afresh = set(graph.datasets) if request.full_refresh else afresh
