@@ -85,7 +85,7 @@ def problem_of_dag(file: BrokenFile, remedy: str) -> Problem:
 
 
 def problem_of_file(file: BrokenFile) -> Problem:
-    """Return the error of a file that has had no DAG of this package's. It may be meant to get one."""
+    """Return the error of a file that has no active DAG of this package's. It may be meant to get one."""
     return Problem(
         "import",
         "warning" if file.dag_ids else "failing",

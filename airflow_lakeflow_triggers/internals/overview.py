@@ -49,8 +49,8 @@ def overview(session: Session, dag_ids: Collection[str] | None = None, reader: R
     )
     problems = stopped_components(session, needs_triggerer=needs_triggerer)
     if dag_ids is None:
-        shown = {each["dag_id"] for entries in found.values() for each in entries}
-        problems += [problem_of_file(file) for file in files if shown.isdisjoint(file.dag_ids)]
+        told = {each["dag_id"] for entries in found.values() for each in entries if each["problems"]}
+        problems += [problem_of_file(file) for file in files if told.isdisjoint(file.dag_ids)]
     return {**found, "airflow": [each._asdict() for each in problems]}
 
 

@@ -63,9 +63,10 @@ class Visitor:
         def sees_bundle_errors(bundle: str | None) -> bool:
             return self._may_view(AccessView.IMPORT_ERRORS_ALL, team_of_bundle(self.session, bundle))
 
-        readable = self._manager.get_authorized_dag_ids(user=self.user)
         return Reader(
-            all_dag_ids(self.session) - readable, self._may_view(AccessView.IMPORT_ERRORS), sees_bundle_errors
+            all_dag_ids(self.session) - self._readable,
+            self._may_view(AccessView.IMPORT_ERRORS),
+            sees_bundle_errors,
         )
 
     def may(self, action: str, dag_id: str) -> bool:
@@ -80,12 +81,16 @@ class Visitor:
 
     def require(self, action: str, dag_id: str) -> None:
         """Refuse unless they may. A DAG that they may not read looks like one that does not exist."""
-        if dag_id in self.reader.hidden or not self.may("read", dag_id):
+        if dag_id not in self._readable or not self.may("read", dag_id):
             raise no_such_dag()
         if not self.may(action, dag_id):
             raise HTTPException(
                 HTTPStatus.FORBIDDEN, "You may not change this DAG. Ask someone who may edit it."
             )
+
+    @cached_property
+    def _readable(self) -> set[str]:
+        return self._manager.get_authorized_dag_ids(user=self.user)
 
     def _may_view(self, view: AccessView, team: str | None = None) -> bool:
         return self._manager.authorize_view(access_view=view, user=self.user, team_name=team)

@@ -72,6 +72,7 @@ def test_nothing_changes_without_the_right_and_ones_own_ticket_for_that_action(s
     for action in ("rerun", "replay", "tests"):
         assert site.post(f"/lakeflow/dags/orders/{action}", ticket, "reader").status_code == 403
         assert site.post(f"/lakeflow/dags/secret/{action}", others_ticket, "owner").status_code == 404
+        assert site.post(f"/lakeflow/dags/nothing/{action}", ticket).status_code == 404
     for action in ("rerun", "replay"):
         assert site.get(f"dags/orders/{action}", "reader", **SINCE_2020).status_code == 403
     assert (audit(site), states(site.metadata, "orders")) == ([], ["failed", "success", "failed"])

@@ -145,6 +145,8 @@ def test_traceback_is_only_for_those_who_may_read_the_whole_file(site, watch):
     assert "SyntaxError" in site.text()
     assert headline(site, "reader") == "1 of 1 DAG needs attention: orders (import error)"
     assert "SyntaxError" not in site.text(user="reader")
+    site.metadata.pause("orders")
+    assert (headline(site, "reader"), exit_code("orders")) == ("Import error.", 0)
 
 
 def test_status_names_what_is_held_and_until_when(site, watch, folder, capsys):
