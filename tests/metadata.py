@@ -16,9 +16,11 @@ from airflow.jobs.job import Job
 from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
 from airflow.models.asset import AssetActive, AssetEvent, AssetModel
 from airflow.models.backfill import Backfill
+from airflow.models.callback import Callback
 from airflow.models.dag import DagModel
 from airflow.models.dagbundle import DagBundleModel
 from airflow.models.dagrun import DagRun
+from airflow.models.errors import ParseImportError
 from airflow.models.log import Log
 from airflow.models.taskinstance import clear_task_instances
 from airflow.models.trigger import Trigger
@@ -61,7 +63,9 @@ def migrate():
 def empty():
     """Delete every DAG and all that belongs to it, from a database that tests share."""
     with create_session() as session:
-        for model in (DagRun, Backfill, DagModel, AssetEvent, AssetActive, AssetModel, Trigger, Log):
+        for model in (DagRun, Backfill, DagModel, AssetEvent, AssetActive, AssetModel, Callback, Trigger):
+            session.execute(delete(model))
+        for model in (Log, ParseImportError):
             session.execute(delete(model))
 
 
