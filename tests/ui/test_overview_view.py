@@ -66,12 +66,13 @@ def test_stopped_component_is_named(site, watch, capsys):
     )
 
 
-@pytest.mark.parametrize("failing", [{0}, {0, 1, 2}], ids=["the oldest", "all"])
+@pytest.mark.parametrize("failing", [{0}, {0, 1, 2, 3, 4}], ids=["the oldest", "all"])
 def test_failed_runs_count_until_they_are_cleared_or_a_week_old(site, watch, triggerer, folder, failing):
-    for name in "abc":
+    for name in "abcde":
         write(folder / name)
     watch("files(per_file=True)")
-    runs = triggerer.runs("orders", 3)
+    end(site.metadata, triggerer.runs("orders", 4)[-1])  # That makes room for the fifth.
+    runs = triggerer.runs("orders", 5)
     with site.metadata.session() as session:
         for number, run in enumerate(runs):
             session.get_one(DagRun, run.id).set_state("failed" if number in failing else "success")
