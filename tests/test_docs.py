@@ -82,6 +82,7 @@ def run_commands(page, *verbs):
     [
         ("migrating-from-lakeflow.md", "orders", "shop", "load_orders"),
         ("migrating-from-adf.md", "factory", "factory", "sales_arrived"),
+        ("local.md", "sales", "sales", "sales"),
     ],
 )
 def test_migration_commands_work_on_the_examples(page, example, folder, job, tmp_path, monkeypatch, capsys):
