@@ -9,7 +9,7 @@ from airflow_lakeflow_triggers.jobs.findings import Place
 from airflow_lakeflow_triggers.jobs.reading.documents import parse_map, read_bytes
 from airflow_lakeflow_triggers.jobs.reading.report import Report, validate
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
-from airflow_lakeflow_triggers.jobs.settings import Settings, longest_prefix
+from airflow_lakeflow_triggers.jobs.settings import Section, Settings, longest_prefix
 
 SETTINGS_FILES = ("lakeflow.yml", "lakeflow.yaml")
 SCHEMA_FILE = Path(__file__).with_name("lakeflow.schema.json")
@@ -47,8 +47,9 @@ def local_folder(path: str, settings: Settings, root: Path) -> str | None:
 
 def json_schema() -> dict[str, Any]:
     """Return the JSON Schema of ``lakeflow.yml``, short forms included."""
-    for default in (Settings().connections, Settings().factory):
-        type(default).model_rebuild()  # Pydantic 2.12 cannot write a default whose class is not built yet.
+    for field in Settings.model_fields.values():
+        if isinstance(field.default, Section):
+            field.default.model_rebuild()  # Pydantic 2.12 cannot write a default whose class is not built yet.
     schema = Settings.model_json_schema()
     properties = schema["properties"]
     short: dict[str, dict[str, str]] = {
