@@ -1,8 +1,6 @@
 """A task's engine, warehouse and files, as an update uses them. Paths are as the task's own code would write them."""
 
-import re
 from collections.abc import Callable, Iterator
-from urllib.parse import quote
 
 from deltalake import DeltaTable
 from pyspark.sql import DataFrame, SparkSession
@@ -11,8 +9,6 @@ from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
 from airflow_lakeflow_triggers.jobs.runtime.spark.times import in_session_zone
 from airflow_lakeflow_triggers.jobs.runtime.storage import Item
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import Warehouse
-
-_SPECIAL = re.compile(r"[][*?{}%#\\]")
 
 
 class Lakehouse:
@@ -55,11 +51,3 @@ class Lakehouse:
                 yield from ((f"{item.name}/{path}", file) for path, file in below)
             else:
                 yield item.name, item
-
-
-def literal_url(url: str) -> str:
-    """Return a file's URL such that the engine takes no part of it for a glob or an escape."""
-    if not _SPECIAL.search(url):
-        return url
-    scheme, _, path = url.rpartition("://")
-    return f"{scheme or 'file'}://{quote(path, safe='/@=')}"

@@ -10,7 +10,7 @@ They are replaced on the classes, as DataFrames make their own writers.
 from typing import Any, NoReturn
 
 from pyspark.sql import catalog as described
-from pyspark.sql.connect import functions
+from pyspark.sql.connect import functions, plan
 from pyspark.sql.connect.conf import RuntimeConf
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.expressions import SQLExpression
@@ -28,10 +28,14 @@ from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import (
     check_setting,
 )
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import name_parts, quoted
+from airflow_lakeflow_triggers.jobs.runtime.spark.time_texts import casting_texts
 from airflow_lakeflow_triggers.jobs.runtime.spark.times import FROM_NUMBERS, casting, with_casts
-from airflow_lakeflow_triggers.jobs.runtime.spark.writes import write_delta
+from airflow_lakeflow_triggers.jobs.runtime.spark.writes import check_csv_quotes, write_delta
 
 _SET, _EXPRESSION = RuntimeConf.set, SQLExpression.__init__
+_PLANS: dict[Any, Any] = {
+    step: step.plan for step in (plan.Project, plan.WithColumns, plan.Filter, plan.Aggregate, plan.Sort)
+}
 
 
 def use_warehouse(names: Namespace) -> None:
@@ -50,6 +54,7 @@ def use_warehouse(names: Namespace) -> None:
         SparkSession: {"sql": sql, "catalog": WarehouseCatalog(names), "readStream": _refused("readStream")},
         SQLExpression: {"__init__": lambda expression, expr: _EXPRESSION(expression, with_casts(expr))},
         functions: {name: casting(getattr(functions, name)) for name in FROM_NUMBERS},
+        **{step: {"plan": casting_texts(make_plan)} for step, make_plan in _PLANS.items()},
         RuntimeConf: {"set": set_conf},
         DataFrameReader: _reader_methods(names),
         DataFrameWriter: _writer_methods(names),
@@ -124,6 +129,8 @@ def _writer_methods(names: Namespace) -> dict[str, Any]:
             return
         for name, value in options.items():
             check_option(name, value, source)
+        if source == "csv":
+            check_csv_quotes(rows_of(writer), write.partitioning_cols, options)
         url = names.warehouse.storage.for_engine(path)
         names.engine.save(rows_of(writer), url, source, mode, write.partitioning_cols, options)
 

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from uuid import uuid4
 
 from pyspark.errors import AnalysisException
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
+from airflow_lakeflow_triggers.jobs.runtime.spark.json_files import infer_json
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
     Edit,
     common_table,
@@ -21,6 +23,7 @@ from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
     tokens_of,
 )
 from airflow_lakeflow_triggers.jobs.runtime.spark.temporary_views import TemporaryViews
+from airflow_lakeflow_triggers.jobs.runtime.spark.time_texts import with_text_casts
 from airflow_lakeflow_triggers.jobs.runtime.spark.times import (
     in_session_zone,
     require_utc,
@@ -120,7 +123,7 @@ class Namespace:
                 edits.append(Edit(*span_of(table.parts), target))
             elif not table.find_ancestor(exp.Hint):
                 edits.append(Edit(*span_of(table.parts), self._source(table)))
-        return with_casts(edited(sql, edits))
+        return with_text_casts(self.engine, with_casts(edited(sql, edits)))
 
     def _source(self, table: exp.Table) -> str:
         parts = [each.name for each in table.parts]
@@ -143,6 +146,10 @@ class Namespace:
 
     def _files(self, table: exp.Table, source: str, url: str) -> str:
         """Return the SQL for the files that a table stands for."""
+        if source == "json":
+            view = f"lakeflow_json_{uuid4().hex}"
+            self.engine.create_view(view, infer_json(self.engine, [url], {}))
+            return view
         files, session = f"{source}.{quoted(url)}", self.engine.session
         columns = zoned_columns(session, self.engine.load([url], source, {}).schema)
         if not columns:

@@ -1,18 +1,16 @@
 """Reads files by path, with the columns and types that Spark would give them."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import functions as sf
 
+from airflow_lakeflow_triggers.jobs.runtime.spark.globs import urls_to_read
+from airflow_lakeflow_triggers.jobs.runtime.spark.json_files import infer_json
 from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError, check_option
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import quoted
 from airflow_lakeflow_triggers.jobs.runtime.spark.times import in_session_zone
-
-_PATTERN_OR_ESCAPE = re.compile(r"[*?[{%]")
 
 
 def read_paths(
@@ -22,13 +20,9 @@ def read_paths(
     for name, value in options.items():
         check_option(name, value, source)
     storage = names.warehouse.storage
-    for path in paths:
-        if not _PATTERN_OR_ESCAPE.search(path) and not storage.open(path).item():
-            raise AnalysisException(f"[PATH_NOT_FOUND] Path does not exist: {path}.")
+    urls = [url for path in paths for url in urls_to_read(storage, path)]
     if source == "delta":
         urls = list(map(storage.table_for_engine, paths))
-    else:
-        urls = [path if path.startswith("file://") else storage.for_engine(path) for path in paths]
     if source == "csv" and options.get("escape", "\\") == "\\":
         # That is Spark's default. Sail would drop either none of the backslashes between quotes, or all.
         options = {name: value for name, value in options.items() if name != "escape"}
@@ -36,13 +30,13 @@ def read_paths(
             raise InexactError(
                 'CSV with \\" in it', "Double such quotes, and set the option escape to a quote."
             )
+    if source == "json" and not schema:
+        return infer_json(names.engine, urls, options)
     frame = names.engine.load(urls, source, options, schema)
     if source in ("delta", "parquet"):
         return in_session_zone(frame)
     if schema:
         return frame
-    if source == "json":
-        return frame.select(*map(quoted, sorted(frame.columns)))
     infers = any(name.lower() == "inferschema" and value.lower() == "true" for name, value in options.items())
     return _with_sparks_types(frame) if source == "csv" and infers else frame
 

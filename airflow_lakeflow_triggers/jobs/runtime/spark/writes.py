@@ -1,4 +1,4 @@
-"""Writes a DataFrame as Delta Lake does. Left to itself, Sail drops columns and casts values without a word."""
+"""Writes a DataFrame as Databricks does. Left to itself, Sail drops columns and casts values without a word."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from pyspark.sql import functions as sf
 from pyspark.sql.types import ArrayType, MapType, NullType, StructType
 
 from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace
-from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import check_option
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError, check_option
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import quoted
 
 _WIDENINGS = (("tinyint", "smallint", "int", "bigint"), ("float", "double"))
@@ -38,6 +38,22 @@ def write_delta(
         raise AnalysisException(f"[DELTA_REPLACE_WHERE_MISMATCH] Some rows do not match {condition}.")
     engine.save(frame, url, "delta", mode, partitions, options)
     names.temporary_views.refresh()
+
+
+def check_csv_quotes(frame: Any, partitions: Sequence[str], options: Mapping[str, str]) -> None:
+    """Refuse to write a quote that Spark would escape, as Sail always doubles it."""
+    given = {name.lower(): value for name, value in options.items()}
+    quote = given.get("quote", '"')
+    if not quote or given.get("escape") == quote:
+        return
+    written = frame.drop(*partitions) if partitions else frame
+    in_header = given.get("header", "").lower() == "true" and quote in "".join(written.columns)
+    texts = [sf.col(quoted(name)) for name, kind in written.dtypes if kind == "string"]
+    if in_header or (texts and written.filter(sf.concat_ws("", *texts).contains(quote)).take(1)):
+        raise InexactError(
+            f"Writing CSV with {quote} in a value or in the header",
+            f"Set the option escape to {quote}, which doubles it on Databricks too.",
+        )
 
 
 def _with_nulls(frame: Any, table: StructType, location: tuple[str, dict[str, str]]) -> Any:

@@ -172,6 +172,83 @@ def check_table_that_the_settings_place_is_found_by_name():
     assert rows(spark.table("far.away.t")) == rows(spark.read.load(str(ROOT / "v/t"))) == [(1,)]
 
 
+def check_glob_must_match_a_file_or_a_folder():
+    (ROOT / "v/globs/empty").mkdir(parents=True)
+    (ROOT / "v/globs/day=1").mkdir()
+    (ROOT / "v/globs/day=1/a.csv").write_text("1\n")
+
+    def read(*globs):
+        return rows(spark.read.schema("n int").csv([f"/Volumes/c/s/v/globs/{each}" for each in globs]))
+
+    for glob in ("*/*.csv", "day=1/?.csv", "day=1/{a,b}.csv", "day=1/[a-c].csv", "day=1/[!b].csv"):
+        assert [row[0] for row in read(glob)] == [1], glob
+    (ROOT / "v/globs/day=2").mkdir()
+    (ROOT / "v/globs/day=2/b [1].txt").write_text("2\n")
+    (ROOT / "v/globs/day=2/_SUCCESS").write_text("3\n")
+    assert read("day=*") == read("*") == read("day=*/*") == [(1,), (2,)]
+    assert read("emp*") == read("day=2/_*") == []
+    for globs in (["*.csv"], ["*/*.json"], ["empty/*"], ["{x,y}/*"], ["day=1/*.csv", "day=2/*.csv"]):
+        with pytest.raises(Exception, match="PATH_NOT_FOUND"):
+            read(*globs)
+
+
+def check_quote_is_written_to_csv_only_where_spark_doubles_it():
+    folder = ROOT / "v/quotes"
+    frame = spark.createDataFrame([(1, None, 'a"b')], "n int, blank string, said string")
+    for write in (frame.write, frame.write.option("escape", "\\"), pair().toDF('i"', "p").write):
+        with pytest.raises(Exception, match='Set the option escape to "'):
+            write.csv(str(folder), header=True)
+    assert not folder.exists()
+    frame.write.csv(str(folder), escape='"')
+    assert [each.read_text() for each in folder.glob("*.csv")] == ['1,,"a""b"\n']
+    pair().write.partitionBy("i").csv(str(ROOT / "v/no_quotes"))
+    assert [each.read_text() for each in ROOT.glob("v/no_quotes/i=1/*.csv")] == ["a\n"]
+
+
+def check_inferred_json_fields_are_sorted_at_every_depth():
+    (ROOT / "v/nested/z=7").mkdir(parents=True)
+    (ROOT / "v/nested/z=7/a.json").write_text(
+        '{"s": {"z": 1, "a": {"y.y": "w", "B": 2.5}}, "l": [{"z": 3, "a": "x"}]}\n{"s": null, "m": "k"}\n'
+    )
+    path = "/Volumes/c/s/v/nested/z=7/a.json"
+    for frame in (spark.read.json(path), spark.sql(f"SELECT j.* FROM json.`{path}` j")):
+        assert frame.dtypes == [
+            ("l", "array<struct<a:string,z:bigint>>"),
+            ("m", "string"),
+            ("s", "struct<a:struct<B:double,y.y:string>,z:bigint>"),
+        ]
+        assert rows(frame) == [(None, "k", None), ([("x", 3)], None, ((2.5, "w"), 1))]
+    assert rows(spark.read.json("/Volumes/c/s/v/nested").selectExpr("int(z)")) == [(7,), (7,)]
+
+
+def check_timestamp_becomes_sparks_text():
+    from pyspark.sql import functions as sf
+
+    text = "2027-01-02 03:00:00.12"
+    spark.sql(f"CREATE TABLE t AS SELECT TIMESTAMP '{text}' ts, array('a', 'b') l, 1 n")
+    table = spark.table("t")
+    expected = {
+        "CAST(ts AS STRING)": text,
+        "string(ts)": text,
+        "concat_ws('|', n, ts, l)": f"1|{text}|a|b",
+        "upper(concat(left(ts, 13), 'h'))": "2027-01-02 03H",
+        "concat(l, array('c', 'd'))": ["a", "b", "c", "d"],
+        "transform(l, x -> concat(x, ts))": ["a" + text, "b" + text],
+    }
+    wanted = [tuple(expected.values())]
+    assert rows(table.selectExpr(*expected)) == rows(f"SELECT {', '.join(expected)} FROM t") == wanted
+    assert rows("WITH a AS (SELECT * FROM t), b AS (SELECT lower(ts) x FROM a) SELECT * FROM b") == [(text,)]
+    assert rows("SELECT upper(ts), concat_ws('|', upper(ts), max(ts)) FROM t GROUP BY upper(ts)") == [
+        (text, f"{text}|{text}")
+    ]
+    keyed = table.withColumn("k", sf.concat_ws("|", table.ts, "n")).filter(sf.col("ts").contains(" 03"))
+    assert rows(keyed.groupBy("k", sf.substring("ts", 11, 3)).count()) == [(f"{text}|1", " 03", 1)]
+    assert table.select(sf.upper("ts"), sf.concat("l", "l")).columns == ["upper(ts)", "concat(l, l)"]
+    spark.sql("CREATE TABLE u (x STRING)")
+    spark.sql("INSERT INTO u SELECT concat_ws('|', n, ts) FROM t")
+    assert rows(spark.table("u")) == [(f"1|{text}",)]
+
+
 if __name__ == "__main__":
     settings = {
         "warehouse": str(ROOT / "w"),
