@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sqlite3
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -24,6 +25,9 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     DO_NOT_TRACK="true",
 )
+
+# A worker of pytest-xdist has no main file, and PySpark takes that to mean that it is running its own doctests.
+vars(sys.modules["__main__"]).setdefault("__file__", "pytest")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

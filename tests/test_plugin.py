@@ -9,12 +9,12 @@ print(len(LakeflowPlugin().timetables))
 """
 
 
-def test_plugin_loads_nothing_but_its_listeners_until_it_is_asked_for_timetables():
+def test_plugin_loads_nothing_but_its_listeners_and_middleware_until_it_is_asked_for_timetables():
     printed = subprocess.run(
         [sys.executable, "-c", LOADED], capture_output=True, text=True, check=True
     ).stdout
     *_, packages, timetables = printed.splitlines()
     assert (set(packages.split()), int(timetables) > 5) == (
-        {"_lazy", "plugin", "provider", "timetables"},
+        {"_lazy", "plugin", "provider", "timetables", "ui"},
         True,
     )

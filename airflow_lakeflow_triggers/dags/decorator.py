@@ -6,7 +6,7 @@ from typing import Unpack, cast
 from airflow_lakeflow_triggers.dags.arguments import DagArguments
 from airflow_lakeflow_triggers.dags.lakeflow_dag import LakeflowDag, Triggers
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.internals.graph import dag_decorator
+from airflow_lakeflow_triggers.internals.dag_building import dag_decorator
 
 
 def lakeflow_dag(

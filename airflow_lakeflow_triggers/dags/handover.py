@@ -14,7 +14,7 @@ from airflow.sdk import Context, XComArg
 
 from airflow_lakeflow_triggers.dags.lakeflow_dag import LakeflowDag
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.internals.graph import current_dag
+from airflow_lakeflow_triggers.internals.dag_building import current_dag
 
 
 def dag_changes() -> XComArg:

@@ -12,7 +12,7 @@ from airflow_lakeflow_triggers.dags.schedules import AirflowSchedule
 from airflow_lakeflow_triggers.dags.scheduling import plan_scheduling
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.assets import AnyAsset
-from airflow_lakeflow_triggers.internals.graph import rename_task
+from airflow_lakeflow_triggers.internals.dag_building import rename_task
 from airflow_lakeflow_triggers.operators.changes import ChangesOperator
 from airflow_lakeflow_triggers.specs.base import TriggerSpec
 from airflow_lakeflow_triggers.specs.conditions import Combinable

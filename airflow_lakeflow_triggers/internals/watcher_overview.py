@@ -22,10 +22,10 @@ from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.internals.airflow_overview import BrokenFile, problem_of_dag
 from airflow_lakeflow_triggers.internals.asset_state import SessionStore
 from airflow_lakeflow_triggers.internals.assets import GROUP
+from airflow_lakeflow_triggers.internals.awaited_dags import missing_upstreams
 from airflow_lakeflow_triggers.internals.firings import FAILURES_COUNT_FOR, latest_firings, recent_failures
 from airflow_lakeflow_triggers.internals.ledger_runs import name_of
 from airflow_lakeflow_triggers.internals.problems import Problem, State, standing
-from airflow_lakeflow_triggers.internals.upstreams import missing_upstreams
 from airflow_lakeflow_triggers.sources.base import MOST_NAMED
 from airflow_lakeflow_triggers.stored import StateError, dag_of_asset, ledger_asset
 from airflow_lakeflow_triggers.watching.health import HEALTH_KEY, Health, Hold

@@ -19,8 +19,8 @@ from sqlalchemy.orm import Session
 from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.calendars.zones import plain, utc_now
 from airflow_lakeflow_triggers.internals.asset_state import SessionStore
-from airflow_lakeflow_triggers.internals.history import UNFINISHED, History
 from airflow_lakeflow_triggers.internals.kept_state import kept_state
+from airflow_lakeflow_triggers.internals.past_runs import UNFINISHED, History
 from airflow_lakeflow_triggers.stored import windows_asset
 from airflow_lakeflow_triggers.windows.grid import Grid
 from airflow_lakeflow_triggers.windows.record import RECORD_KEY, Outcome, Stretch, WindowRecord

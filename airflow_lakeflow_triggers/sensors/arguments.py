@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from airflow.sdk.types import WeightRuleParam
 
     from airflow_lakeflow_triggers.specs.base import InstantLike
-    from airflow_lakeflow_triggers.specs.durations import DurationLike
+    from airflow_lakeflow_triggers.specs.lengths import DurationLike
 
     TaskCallbacks = Callable[[Context], None] | Collection[Callable[[Context], None]] | None
 

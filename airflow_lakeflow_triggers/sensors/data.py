@@ -20,9 +20,9 @@ from airflow_lakeflow_triggers.sensors.base import DeferrableSensor
 from airflow_lakeflow_triggers.specs.base import OneOrMoreLike
 from airflow_lakeflow_triggers.specs.completions import CompletionStatus, JobCompletion
 from airflow_lakeflow_triggers.specs.data import DataTrigger
-from airflow_lakeflow_triggers.specs.durations import DurationLike
 from airflow_lakeflow_triggers.specs.files import FileArrival, FileEvent
 from airflow_lakeflow_triggers.specs.functions import KeyEvent, Watch
+from airflow_lakeflow_triggers.specs.lengths import DurationLike
 from airflow_lakeflow_triggers.specs.locations import LocationLike
 from airflow_lakeflow_triggers.specs.models import ModelUpdate
 from airflow_lakeflow_triggers.specs.sql import SqlChange

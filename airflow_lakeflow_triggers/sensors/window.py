@@ -12,7 +12,7 @@ from airflow_lakeflow_triggers.internals.assets import private_asset
 from airflow_lakeflow_triggers.internals.supervisor import is_paused
 from airflow_lakeflow_triggers.sensors.arguments import SensorArguments
 from airflow_lakeflow_triggers.sensors.base import DeferrableSensor
-from airflow_lakeflow_triggers.specs.durations import SpanLike
+from airflow_lakeflow_triggers.specs.lengths import SpanLike
 from airflow_lakeflow_triggers.specs.windows import WindowDependency
 from airflow_lakeflow_triggers.stored import windows_asset
 from airflow_lakeflow_triggers.timetables.tumbling import TumblingWindowTimetable

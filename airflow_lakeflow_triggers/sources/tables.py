@@ -4,7 +4,7 @@ from functools import partial
 
 from airflow_lakeflow_triggers.sources.base import Source
 from airflow_lakeflow_triggers.sources.delta import DeltaSource
-from airflow_lakeflow_triggers.sources.history import HistorySource
+from airflow_lakeflow_triggers.sources.describe_history import HistorySource
 from airflow_lakeflow_triggers.sources.iceberg import IcebergSource, iceberg_loader
 from airflow_lakeflow_triggers.sources.opening import Connections, Opening
 from airflow_lakeflow_triggers.sources.unity import UnitySource, Workspace, unity_lookup

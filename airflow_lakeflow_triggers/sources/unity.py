@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.base import Change, Cursor, Poll, Position, Source
-from airflow_lakeflow_triggers.sources.history import REFRESHED
+from airflow_lakeflow_triggers.sources.describe_history import REFRESHED
 from airflow_lakeflow_triggers.sources.opening import Get
 from airflow_lakeflow_triggers.sources.stores.base import EPOCH, from_milliseconds
 

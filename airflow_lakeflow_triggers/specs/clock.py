@@ -17,7 +17,7 @@ from airflow_lakeflow_triggers.calendars.quartz import parse_quartz
 from airflow_lakeflow_triggers.calendars.recurrence import Rule
 from airflow_lakeflow_triggers.calendars.zones import find_zone
 from airflow_lakeflow_triggers.specs.base import Instant, InstantLike, TriggerSpec
-from airflow_lakeflow_triggers.specs.durations import DurationLike, Interval
+from airflow_lakeflow_triggers.specs.lengths import DurationLike, Interval
 from airflow_lakeflow_triggers.specs.options import Option, option
 
 CLOSEST_RUNS = timedelta(seconds=10)

@@ -14,7 +14,7 @@ from pydantic import Field
 from airflow_lakeflow_triggers.specs.base import PACKAGE, Instant, InstantLike, TriggerSpec
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger
 from airflow_lakeflow_triggers.specs.deadlines import Deadline
-from airflow_lakeflow_triggers.specs.durations import Duration, DurationLike, Interval
+from airflow_lakeflow_triggers.specs.lengths import Duration, DurationLike, Interval
 from airflow_lakeflow_triggers.specs.locations import ConnId
 from airflow_lakeflow_triggers.specs.options import Option, option
 

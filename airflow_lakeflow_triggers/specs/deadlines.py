@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger, Cron, Periodic, Recurrence
-from airflow_lakeflow_triggers.specs.durations import Interval
+from airflow_lakeflow_triggers.specs.lengths import Interval
 
 _CLOCKS: dict[str, type[ClockTrigger]] = {kind.__name__: kind for kind in (Cron, Periodic, Recurrence)}
 

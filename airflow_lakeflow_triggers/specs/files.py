@@ -10,7 +10,7 @@ from airflow_lakeflow_triggers.errors import FieldError
 from airflow_lakeflow_triggers.specs import globs
 from airflow_lakeflow_triggers.specs.base import OneOrMore, OneOrMoreLike
 from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
-from airflow_lakeflow_triggers.specs.durations import Duration, DurationLike, Interval
+from airflow_lakeflow_triggers.specs.lengths import Duration, DurationLike, Interval
 from airflow_lakeflow_triggers.specs.locations import (
     ConnId,
     LocationLike,

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
-from airflow_lakeflow_triggers.specs.durations import DurationLike, Interval
+from airflow_lakeflow_triggers.specs.lengths import DurationLike, Interval
 from airflow_lakeflow_triggers.specs.locations import ConnId
 from airflow_lakeflow_triggers.specs.options import Option, option
 

@@ -22,7 +22,7 @@ from airflow_lakeflow_triggers.specs.base import (
     TriggerSpec,
 )
 from airflow_lakeflow_triggers.specs.clock import Zone, zone_name
-from airflow_lakeflow_triggers.specs.durations import Duration, DurationLike, Interval, Offset, Size, SpanLike
+from airflow_lakeflow_triggers.specs.lengths import Duration, DurationLike, Interval, Offset, Size, SpanLike
 from airflow_lakeflow_triggers.specs.options import Option, option
 from airflow_lakeflow_triggers.windows.grid import Grid
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from airflow.models.dag import DagModel
     from airflow.models.dagrun import DagRun
 
-    from airflow_lakeflow_triggers.internals.history import History, PastRun
+    from airflow_lakeflow_triggers.internals.past_runs import History, PastRun
 
 VERSION = 1
 
@@ -92,7 +92,7 @@ class HistoryTimetable(Timetable):
         return DataInterval.exact(run_after)
 
     def run_info_from_dag_run(self, *, dag_run: "DagRun") -> DagRunInfo:
-        from airflow_lakeflow_triggers.internals.history import History
+        from airflow_lakeflow_triggers.internals.past_runs import History
 
         # Airflow calls this unguarded, and its own version raises for a run that has no data interval.
         start = dag_run.data_interval_start or dag_run.logical_date or dag_run.run_after
@@ -118,7 +118,7 @@ class HistoryTimetable(Timetable):
 
         A plan is that wrong when `airflow db clean` has left no scheduled run: Airflow then asks for a first one.
         """
-        from airflow_lakeflow_triggers.internals.history import History
+        from airflow_lakeflow_triggers.internals.past_runs import History
 
         planned = super().next_run_info_from_dag_model(dag_model=dag_model)
         history = History.of(dag_model)

@@ -18,11 +18,11 @@ from airflow_lakeflow_triggers.specs.clock import (
     Periodic,
     Recurrence,
 )
-from airflow_lakeflow_triggers.specs.durations import DurationLike
+from airflow_lakeflow_triggers.specs.lengths import DurationLike
 from airflow_lakeflow_triggers.timetables import base
 
 if TYPE_CHECKING:
-    from airflow_lakeflow_triggers.internals.history import History
+    from airflow_lakeflow_triggers.internals.past_runs import History
 
 _KINDS: dict[str, type[ClockTrigger]] = {kind.__name__: kind for kind in (Cron, Periodic, Recurrence)}
 _TICK = timedelta.resolution

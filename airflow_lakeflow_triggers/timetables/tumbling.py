@@ -16,7 +16,7 @@ from airflow_lakeflow_triggers.windows import pace
 from airflow_lakeflow_triggers.windows.record import WindowRecord
 
 if TYPE_CHECKING:
-    from airflow_lakeflow_triggers.internals.history import History
+    from airflow_lakeflow_triggers.internals.past_runs import History
 
 
 class TumblingWindowTimetable(base.HistoryTimetable):

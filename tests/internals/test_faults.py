@@ -9,7 +9,7 @@ from sqlalchemy import text
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.cli import status
 from airflow_lakeflow_triggers.internals.asset_state import SessionStore
-from airflow_lakeflow_triggers.internals.history import History
+from airflow_lakeflow_triggers.internals.past_runs import History
 from airflow_lakeflow_triggers.internals.window_record import RecordKeeper
 from airflow_lakeflow_triggers.internals.window_slots import SlotKeeper
 from airflow_lakeflow_triggers.specs.clock import Cron

@@ -12,6 +12,7 @@ from airflow_lakeflow_triggers.sources.stores.base import Store, make_stamp, nan
 from airflow_lakeflow_triggers.stored import ledger_asset, twin_assets
 from airflow_lakeflow_triggers.triggers.data import seconds_until
 from airflow_lakeflow_triggers.triggers.threads import Sleeper, Worker, launch
+from airflow_lakeflow_triggers.watching import health
 from airflow_lakeflow_triggers.watching.chain import commit
 from airflow_lakeflow_triggers.watching.first_look import FIRST_SEEN_KEY, FirstSeen
 from airflow_lakeflow_triggers.watching.ledger import Ledger, RunRecord
@@ -53,6 +54,7 @@ class World:
         self, spec, max_active_runs=1, run_seconds=0, folder=None, *, state=None, epoch=None, **options
     ):
         self.max_active_runs, self.run_seconds = max_active_runs, run_seconds
+        health._reporters.clear()  # Watchers that earlier tests have left would make this one report less often.
         self.connections = AirflowConnections()
         if folder:
             self.connections.store = lambda url, conn_id: folder(url) if callable(folder) else folder

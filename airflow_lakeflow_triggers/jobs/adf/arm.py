@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import DefinitionError
+from airflow_lakeflow_triggers.jobs.adf.expression_functions import FUNCTIONS, bounded
 from airflow_lakeflow_triggers.jobs.adf.expressions import Functions, check, evaluate, parse_expression
-from airflow_lakeflow_triggers.jobs.adf.functions import FUNCTIONS, bounded
 from airflow_lakeflow_triggers.jobs.adf.secrets import REASON_WITHHELD, secure_parameters
 from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.reading.budget import Budget

@@ -9,6 +9,7 @@ from typing import Any
 from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.adf.dotnet import format_time
+from airflow_lakeflow_triggers.jobs.adf.expression_functions import FUNCTIONS
 from airflow_lakeflow_triggers.jobs.adf.expressions import (
     Access,
     Call,
@@ -19,7 +20,6 @@ from airflow_lakeflow_triggers.jobs.adf.expressions import (
     evaluate,
     parse_binding,
 )
-from airflow_lakeflow_triggers.jobs.adf.functions import FUNCTIONS
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Checks a job, and decides everything that its DAG needs."""
 
-from airflow_lakeflow_triggers.jobs.bundle.batches import fitted
+from airflow_lakeflow_triggers.jobs.bundle.batch_sizes import fitted
 from airflow_lakeflow_triggers.jobs.bundle.checks import check_graph, check_notifications, check_references
-from airflow_lakeflow_triggers.jobs.bundle.conditions import is_settled_here
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
+from airflow_lakeflow_triggers.jobs.bundle.job_conditions import is_settled_here
 from airflow_lakeflow_triggers.jobs.bundle.steps import plan_steps
 from airflow_lakeflow_triggers.jobs.bundle.triggers import read_triggers
 from airflow_lakeflow_triggers.jobs.findings import FindingError

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.jobs.bundle.batches import lists_changes
-from airflow_lakeflow_triggers.jobs.bundle.conditions import query_options, upstream_options
+from airflow_lakeflow_triggers.jobs.bundle.batch_sizes import lists_changes
 from airflow_lakeflow_triggers.jobs.bundle.draft import Draft
+from airflow_lakeflow_triggers.jobs.bundle.job_conditions import query_options, upstream_options
 from airflow_lakeflow_triggers.jobs.findings import FindingError
 from airflow_lakeflow_triggers.jobs.model import as_text
 from airflow_lakeflow_triggers.jobs.plan import JobTrigger

@@ -16,7 +16,7 @@ class NotifiedStore(LocalStore):
     """
 
     def __init__(self, root: str, wake: Callable[[], None]) -> None:
-        from airflow_lakeflow_triggers.sources.stores.notifications import Subscription
+        from airflow_lakeflow_triggers.sources.stores.inotify import Subscription
 
         super().__init__(root)
         self._subscription = Subscription(self._root, wake)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from airflow_lakeflow_triggers.calendars.spans import Window
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.adf.bindings import AdfFiring, bind, check_binding
-from airflow_lakeflow_triggers.jobs.adf.functions import FUNCTIONS
+from airflow_lakeflow_triggers.jobs.adf.expression_functions import FUNCTIONS
 from tests.support import at
 
 START, END = at("2027-07-04T15:05:09.120"), at("2027-07-04T16:00")

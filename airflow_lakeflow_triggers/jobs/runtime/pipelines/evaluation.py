@@ -15,12 +15,12 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import FILE
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset, Flow, Graph, located, quote_all
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.landing import Progress, read_new_files
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.quality import (
     enforce_expectations,
     with_declared_columns,
 )
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.queries import Input, Query
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.reader_options import FileOptions
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.routing import Router
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.stateless import STREAM_MARK, streams_in
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError

@@ -17,7 +17,7 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import (
     count_where,
     first_file,
 )
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.reader_options import FileOptions
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 
 Types = dict[str, st.DataType]

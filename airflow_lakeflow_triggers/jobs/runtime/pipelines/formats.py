@@ -17,7 +17,7 @@ from pyspark.sql.types import DataType
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.listing import LandedFile
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.reader_options import FileOptions
 from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 from airflow_lakeflow_triggers.jobs.runtime.spark.times import in_session_zone

@@ -14,7 +14,7 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.fitting import Fitter, Typ
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import RawColumn, RawRows
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.listing import LandedFile, list_files, only_finished
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.reader_options import FileOptions
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 
 Progress = dict[str, Any]

@@ -8,7 +8,7 @@ from datetime import datetime
 from urllib.parse import unquote
 
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.reader_options import FileOptions
 from airflow_lakeflow_triggers.jobs.runtime.spark.globs import literal_url
 from airflow_lakeflow_triggers.sources.filters import Test, match_names, match_paths
 from airflow_lakeflow_triggers.sources.stores.base import from_milliseconds, make_stamp

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.findings import Finding, Place
-from airflow_lakeflow_triggers.jobs.runtime.pipelines import options, python_source, stateless
+from airflow_lakeflow_triggers.jobs.runtime.pipelines import python_source, reader_options, stateless
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.columns import columns_of_ddl
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.queries import Query, is_query
 
@@ -86,9 +86,9 @@ class PythonChecker(ast.NodeVisitor):
 
     def _check_stream_call(self, call: ast.Call, method: ast.Attribute, texts: list[str | None]) -> None:
         if method.attr == "format" and texts and texts[0]:
-            options.check_stream_format(texts[0])
+            reader_options.check_stream_format(texts[0])
         elif method.attr in ("csv", "json", "orc", "parquet", "text", "xml"):
-            options.check_stream_format(method.attr)
+            reader_options.check_stream_format(method.attr)
         elif method.attr == "join" and call.args:
             how = next((_text(each.value) for each in call.keywords if each.arg == "how"), None)
             how = how or (texts[2] if texts[2:] else None) or "inner"
@@ -112,9 +112,9 @@ class PythonChecker(ast.NodeVisitor):
             if method.attr == "option" and len(texts) == 2 and texts[0]:
                 with self._noting(method):
                     if kind == "cloudfiles":
-                        options.check_option(texts[0], texts[1])
+                        reader_options.check_option(texts[0], texts[1])
                     elif kind == "delta" and texts[1]:
-                        options.skips_changes({texts[0]: texts[1]})
+                        reader_options.skips_changes({texts[0]: texts[1]})
 
     def _is_module(self, node: ast.expr) -> bool:
         return isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in self._modules

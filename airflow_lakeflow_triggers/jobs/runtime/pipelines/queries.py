@@ -7,7 +7,7 @@ import sqlglot
 from sqlglot import exp
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import FileOptions, file_options
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.reader_options import FileOptions, file_options
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.stateless import AGGREGATES, check_join, needs_state
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.tokens import Tokens
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError, check_statement

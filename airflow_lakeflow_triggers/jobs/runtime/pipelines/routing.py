@@ -10,13 +10,13 @@ from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.options import (
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.queries import is_query
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.reader_options import (
     FileOptions,
     check_stream_format,
     file_options,
     skips_changes,
 )
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.queries import is_query
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
     name_parts,

@@ -19,7 +19,6 @@ from pyspark.sql.connect.session import SparkSession
 
 from airflow_lakeflow_triggers.jobs.runtime.spark import statements
 from airflow_lakeflow_triggers.jobs.runtime.spark.definitions import check_property, require_location
-from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace
 from airflow_lakeflow_triggers.jobs.runtime.spark.reads import read_paths
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import (
     REFUSED_ATTRIBUTES,
@@ -27,6 +26,7 @@ from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import (
     check_option,
     check_setting,
 )
+from airflow_lakeflow_triggers.jobs.runtime.spark.resolving import Namespace
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import name_parts, quoted
 from airflow_lakeflow_triggers.jobs.runtime.spark.time_texts import casting_texts
 from airflow_lakeflow_triggers.jobs.runtime.spark.times import FROM_NUMBERS, casting, with_casts

@@ -6,8 +6,8 @@ from typing import Any
 from pyspark.errors import AnalysisException
 from sqlglot import exp
 
-from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace, not_found
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
+from airflow_lakeflow_triggers.jobs.runtime.spark.resolving import Namespace, not_found
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import DIALECT, literal, query_after_as, quoted
 from airflow_lakeflow_triggers.jobs.runtime.spark.writes import write_delta
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import TableName, View

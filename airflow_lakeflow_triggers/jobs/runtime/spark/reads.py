@@ -7,8 +7,8 @@ from pyspark.sql import functions as sf
 
 from airflow_lakeflow_triggers.jobs.runtime.spark.globs import urls_to_read
 from airflow_lakeflow_triggers.jobs.runtime.spark.json_files import infer_json
-from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError, check_option
+from airflow_lakeflow_triggers.jobs.runtime.spark.resolving import Namespace
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import quoted
 from airflow_lakeflow_triggers.jobs.runtime.spark.times import in_session_zone
 

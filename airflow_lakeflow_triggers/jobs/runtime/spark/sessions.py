@@ -86,7 +86,7 @@ class Sessions:
         if self._warehouse:
             from airflow_lakeflow_triggers.jobs.runtime.spark.api import use_warehouse
             from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
-            from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace
+            from airflow_lakeflow_triggers.jobs.runtime.spark.resolving import Namespace
 
             use_warehouse(Namespace(Engine(session), self._warehouse, self._conf[INITIAL_CATALOG].lower()))
             session.conf.set("spark.sql.session.timeZone", "UTC")  # As on Databricks, whatever the worker's.

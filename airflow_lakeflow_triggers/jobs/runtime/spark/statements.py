@@ -8,8 +8,8 @@ from pyspark.errors import AnalysisException
 from sqlglot import exp
 
 from airflow_lakeflow_triggers.jobs.runtime.spark import definitions
-from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError, check_statement
+from airflow_lakeflow_triggers.jobs.runtime.spark.resolving import Namespace
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import bind, literal, name_parts, parse
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import DEFAULT_SCHEMA, TableName
 

@@ -7,8 +7,8 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import functions as sf
 from pyspark.sql.types import ArrayType, MapType, NullType, StructType
 
-from airflow_lakeflow_triggers.jobs.runtime.spark.names import Namespace
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError, check_option
+from airflow_lakeflow_triggers.jobs.runtime.spark.resolving import Namespace
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import quoted
 
 _WIDENINGS = (("tinyint", "smallint", "int", "bigint"), ("float", "double"))
