@@ -37,8 +37,8 @@ def test_files_that_land_during_a_run_start_the_next_by_themselves(dag, airflow)
     wait_for(lambda: dag.runs("running"), "the first run")
     for name in "abc":
         write(dag.data / "in" / name)
-    wait_for(lambda: airflow.state(dag.id, "health")["held"] == 3, "three held files")
-    assert airflow.state(dag.id, "health")["waiting_for"] == "a free run"
+    waiting = {"held": 3, "waiting_for": "a free run"}.items()
+    wait_for(lambda: airflow.state(dag.id, "health").items() >= waiting, "three files to wait for a free run")
     write(dag.data / "go")
     assert dag.batches(2) == [["first"], ["a", "b", "c"]]
 

@@ -189,8 +189,9 @@ def test_parameters_references_and_secrets_reach_a_notebook(dag, airflow):
         "twice.py": "dbutils.jobs.taskValues.set('twice', 2 * int(dbutils.widgets.get('n')))",
         "book.py": "import json\nprint(dbutils.widgets.get('secret'))\ndbutils.notebook.exit(json.dumps(dbutils.widgets.getAll()))",
     }
-    write(dag.data / "file")
     dag.deploy_bundle(files, "job")
+    airflow.watching(f"{dag.id}_job")
+    write(dag.data / "file")
     [run] = dag.finished(suffix="_job")
     seen = json.loads(airflow.xcom(run, "book"))
     assert seen == {
