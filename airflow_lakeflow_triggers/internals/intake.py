@@ -10,9 +10,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from airflow.models.asset import AssetDagRunQueue, AssetEvent, DagScheduleAssetReference, association_table
+from airflow.models.asset import (
+    AssetDagRunQueue,
+    AssetEvent,
+    AssetWatcherModel,
+    DagScheduleAssetReference,
+    association_table,
+)
 from airflow.models.dag_version import DagVersion
 from airflow.models.dagrun import DagRun
+from airflow.models.trigger import Trigger
 from airflow.utils.state import DagRunState
 from pydantic import ValidationError
 from sqlalchemy import delete, func, select
@@ -121,7 +128,10 @@ class _Intake:
                 case Alarm() as alarm:
                     self._ledger.raise_alarm(alarm, asset.name, event.id)
                 case FirstSeenRequest() as request:
-                    first_seen = min(self._first_seen(asset.id, asset.name, store, request), request.started)
+                    first_seen = self._first_seen(asset.id, asset.name, store, request)
+                    if not request.looks_back:
+                        first_seen = max(first_seen, self._live_since(asset.id) or request.started)
+                    first_seen = min(first_seen, request.started)
                     store.set(FIRST_SEEN_KEY, FirstSeen(started=request.started, at=first_seen).to_json())
         if not proposed:
             return
@@ -168,6 +178,14 @@ class _Intake:
             fired.limit(1)
         )
         return request.started if was_cleared else referred_at
+
+    def _live_since(self, asset_id: int) -> datetime | None:
+        """Return when a watcher was first due to run: Airflow stores none while its DAG is paused."""
+        query = select(func.max(Trigger.created_date)).join(
+            AssetWatcherModel, AssetWatcherModel.trigger_id == Trigger.id
+        )
+        created = self._session.scalar(query.where(AssetWatcherModel.asset_id == asset_id))
+        return plain(created) if created else None
 
     def _adopt_format1_runs(self) -> None:
         """Copy the changes of runs that may yet be retried out of their events, which ``db clean`` deletes."""

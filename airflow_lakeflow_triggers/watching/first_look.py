@@ -66,7 +66,6 @@ class FirstLook:
     Finds out, and saves, each place's ``since``.
 
     :param old: What a watcher of format 1 knew.
-    :param looks_back: Whether history begins before Airflow first saw a trigger, or else when it first runs.
     """
 
     def __init__(
@@ -76,8 +75,6 @@ class FirstLook:
         receipt: Receipt,
         old: Migrated,
         request: FirstSeenRequest,
-        *,
-        looks_back: bool,
     ) -> None:
         self._store = store
         self._stored = Beginnings.read(store)
@@ -90,9 +87,8 @@ class FirstLook:
             given = [spec.since for spec in specs if spec.since]
             if len(given) == len(specs) and (place not in looked_at or place not in self.since):
                 self.since[place] = min(given)
-            elif place in looked_at or not looks_back:
-                # Object stores give whole seconds.
-                self.since.setdefault(place, now.replace(microsecond=0) - timedelta.resolution)
+            elif place in looked_at:
+                self.since.setdefault(place, now)
         asked = self._stored.asked or request
         self._request = asked.model_copy(update={"sender": request.sender}) if self.is_waiting else None
         self._save(prune=False)
@@ -110,7 +106,10 @@ class FirstLook:
         answer = FirstSeen.parse(stored) if stored else None
         if answer is None or answer.started != self._request.started:
             return [self._request] if self._resending.is_due(now) else []
-        self.since = {place: self.since.get(place, answer.at - LOOK_BACK) for place in self._places}
+        # Object stores give whole seconds.
+        that_second = answer.at.replace(microsecond=0) - timedelta.resolution
+        since = answer.at - LOOK_BACK if self._request.looks_back else that_second
+        self.since = {place: self.since.get(place, since) for place in self._places}
         self._request = None
         self._save(prune=False)
         return []

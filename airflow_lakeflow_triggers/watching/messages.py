@@ -42,11 +42,13 @@ class FirstSeenRequest(_Message):
 
     :param started: When the watcher started.
     :param last_report: When it last reported before that, and so did not have those places yet.
+    :param looks_back: Whether the time for which its DAG was paused counts. If not, say when that was first live.
     """
 
     kind: Literal["first seen"] = "first seen"
     started: datetime
     last_report: datetime | None
+    looks_back: bool
 
 
 class Alarm(_Message):

@@ -110,8 +110,10 @@ class Proposer:
         old = format1.Migrated() if is_current else format1.read_watchers(specs, [store, *assignment.twins])
         cursors = {place: cursor.load(store) for place, cursor in receipt.cursors_for(list(places)).items()}
 
-        request = FirstSeenRequest(sender=assignment.sender, started=now, last_report=last_report)
-        self._first_look = FirstLook(places, store, receipt, old, request, looks_back=assignment.looks_back)
+        request = FirstSeenRequest(
+            sender=assignment.sender, started=now, last_report=last_report, looks_back=assignment.looks_back
+        )
+        self._first_look = FirstLook(places, store, receipt, old, request)
         self.tracker = Tracker(
             specs, surroundings, cursors | old.cursors, self._first_look.since, {*receipt.more, *old.resuming}
         )

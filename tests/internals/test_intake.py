@@ -7,6 +7,7 @@ import pytest
 from airflow.assets.manager import AssetManager
 from airflow.models.asset import AssetDagRunQueue, AssetEvent, AssetModel, DagScheduleAssetReference
 from airflow.models.dagrun import DagRun
+from airflow.models.trigger import Trigger
 from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowFailException
 from sqlalchemy import delete, func, select, update
@@ -105,6 +106,26 @@ def test_file_that_lands_while_a_new_dag_is_paused_fires_when_it_is_unpaused(tri
     triggerer.watchers.clear()
     write(folder / "after a clear")
     assert triggerer.names(triggerer.runs("orders", 2)[1]) == ["after a clear"]
+
+
+def test_imported_job_counts_from_when_it_is_live_though_no_triggerer_runs_it_yet(triggerer, folder):
+    job = {
+        "trigger": {"file_arrival": {"url": str(folder)}},
+        "tasks": [{"task_key": "t", "spark_python_task": {"python_file": "t.py"}}],
+    }
+    file = write(folder.with_name("job.yml"), json.dumps({"resources": {"jobs": {"orders": job}}}))
+    triggerer.metadata.deploy(f"globals().update(load_jobs({str(file)!r}))", paused=True)
+    with triggerer.metadata.session() as session:
+        session.execute(
+            update(DagScheduleAssetReference).values(created_at=datetime.now(UTC) - timedelta(hours=1))
+        )
+    triggerer.metadata.pause("orders", False)
+    triggerer.metadata.parse()
+    with triggerer.metadata.session() as session:
+        session.execute(update(Trigger).values(created_date=datetime.now(UTC) - timedelta(minutes=10)))
+    write(folder / "while paused", age=700)
+    write(folder / "while live", age=500)
+    assert triggerer.names(*triggerer.runs("orders", 1)) == ["while live"]
 
 
 def test_watcher_is_heard_after_an_edit_to_a_dag_that_has_never_run(triggerer, folder):

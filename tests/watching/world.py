@@ -142,7 +142,7 @@ class World:
                 ledger.raise_alarm(message, asset, 0)
             elif isinstance(message, FirstSeenRequest):
                 was_cleared = asset in ledger.summary.watched and not self.stores[asset].get("receipt")
-                at = message.started if was_cleared else self.first_seen[asset][0]
+                at = message.started if was_cleared or not message.looks_back else self.first_seen[asset][0]
                 self.stores[asset].set(FIRST_SEEN_KEY, FirstSeen(started=message.started, at=at).to_json())
         for asset, keys in proposed.items():
             store = self.stores[asset]
