@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from demo.sandbox import Sandbox, wait_for
+from demo.sandbox import Sandbox
 from tests.support import ROOT, write
 
 pytestmark = pytest.mark.servers
@@ -45,7 +45,7 @@ def test_installed_package_runs_a_file_triggered_job(tmp_path, origin, monkeypat
         sandbox.dags / "jobs.py", STUB % str(write(tmp_path / "jobs" / "copy.yml", JOB % (tmp_path / "in")))
     )
     with sandbox as airflow:
-        wait_for(lambda: airflow.api("dags/copy"), "the job to be parsed")
+        airflow.watching("copy")
         write(tmp_path / "in" / "a.csv", "content")
         assert airflow.finished("copy")[0]["state"] == "success"
         assert "copy" in airflow.client.get("/lakeflow/").text
