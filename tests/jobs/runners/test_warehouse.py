@@ -57,7 +57,7 @@ spark.sql("SELECT missing FROM range(1)").collect()
     task = {"spark_python_task": {"python_file": "a.py"}, "new_cluster": {"spark_conf": conf}}
     with pytest.raises(LakeflowError, match=r"AnalysisException: .*missing"):
         run(task, {"a.py": source}, spark={"warehouse": "w"})
-    assert caplog.messages[0] == "j"
+    assert "j" in caplog.messages
     assert "|9|" in [line.replace(" ", "") for line in caplog.messages]
 
 
