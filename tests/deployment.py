@@ -3,9 +3,11 @@
 import json
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
 
+import httpx
 import pytest
 
 from demo.sandbox import path_of, wait_for
@@ -20,6 +22,9 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow_lakeflow_triggers import *
 from airflow_lakeflow_triggers.sensors import *
 """
+
+# Airflow fails any sensor that is due again before the scheduler has heard that its last worker has exited.
+RESCHEDULE_SECONDS = 20
 
 
 class Deployment:
@@ -95,6 +100,28 @@ class Deployment:
         return [
             [Path(each[field]).name if field == "path" else each[field] for each in run] for run in changes
         ]
+
+    def failures(self):
+        """The errors in each failed task's log, and what the scheduler held against any task."""
+        failed = self.airflow.listing("dags/~/dagRuns/~/taskInstances", "task_instances", state="failed")
+        events = self.airflow.listing("eventLogs", "event_logs", event="state mismatch")
+        found = [event["extra"] for event in events if event["dag_id"].startswith(self.id)]
+        for task in failed:
+            if task["dag_id"].startswith(self.id):
+                found.append(f"{task['task_id']} failed in {task['dag_run_id']}")
+                lines = self.airflow.log(task, task["task_id"]).splitlines()
+                found += [line[:1000] for line in lines if '"level":"error"' in line]
+        return found
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    deployment = item.funcargs.get("dag")
+    if report.failed and isinstance(deployment, Deployment):
+        with suppress(httpx.TransportError, RuntimeError):  # The test may have stopped the API server.
+            report.sections.append(("Failed tasks", "\n".join(deployment.failures())))
+    return report
 
 
 @pytest.fixture

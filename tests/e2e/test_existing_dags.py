@@ -4,6 +4,7 @@ import json
 import subprocess
 
 from demo.sandbox import path_of, wait_for
+from tests.deployment import RESCHEDULE_SECONDS
 from tests.support import write
 
 AWKWARD = """{{ 6 * 7 }} $(echo run) `echo run`; 'a' "b".sh"""
@@ -65,10 +66,11 @@ def test_clock_and_window_classes_of_a_dags_own_file_start_runs(dag):
 
 
 def test_mapped_sensor_obeys_default_args_and_a_rendered_secret_is_not_kept(dag, airflow):
-    dag.deploy("""
-        with DAG(ID, default_args={"mode": "reschedule", "poke_interval": 2, "since": "2020-01-01"}):
+    defaults = {"mode": "reschedule", "poke_interval": RESCHEDULE_SECONDS, "since": "2020-01-01"}
+    dag.deploy(f"""
+        with DAG(ID, default_args={defaults}):
             FileArrivalSensor.partial(task_id="wait", ignore_empty=True).expand(url=[str(DATA)])
-            FileArrivalSensor(task_id="secret", url="{{ dag_run.conf.url }}")
+            FileArrivalSensor(task_id="secret", url="{{{{ dag_run.conf.url }}}}")
     """)
     run = dag.trigger(conf={"url": "/in?token=hunter2"})
 

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from demo.sandbox import wait_for
+from tests.deployment import RESCHEDULE_SECONDS
 from tests.support import append_rows, write
 
 
@@ -18,7 +19,8 @@ def test_sensor_returns_what_is_new_since_the_last_run(dag, airflow, mode, waiti
     dag.deploy(f"""
         with DAG(ID, params={{"kind": "csv"}}):
             FileArrivalSensor(
-                task_id="wait", url=str(DATA), pattern="*.{{{{ params.kind }}}}", poke_interval=3,
+                task_id="wait", url=str(DATA), pattern="*.{{{{ params.kind }}}}",
+                poke_interval={RESCHEDULE_SECONDS if mode == "reschedule" else 3},
                 **{ {"mode": mode} if mode else {} }
             )
     """)
