@@ -1,11 +1,11 @@
-# Every target sets up what it needs, given only Python 3.11 or later.
-PYTHON ?= python3
+# Every target sets up what it needs, given only Python. uv finds the version in .python-version, or fetches it.
+UV = .venv-uv/bin/uv
 export AWS_EC2_METADATA_DISABLED = true
 export DO_NOT_TRACK = true
 
 UNIT = -m "not servers" --ignore tests/e2e
 
-.PHONY: demo test test-all test-lowest test-3.14 lint bench constraints reference
+.PHONY: demo test test-all test-lowest lint bench constraints reference
 
 demo: .venv/ready
 	.venv/bin/python -m demo $(if $(KEEP),--keep)
@@ -21,13 +21,10 @@ test-all: .venv/ready .venv-all/ready
 test-lowest: .venv-lowest/ready
 	.venv-lowest/bin/pytest $(UNIT)
 
-test-3.14: .venv-3.14/ready
-	.venv-3.14/bin/pytest $(UNIT)
-
 bench: .venv/ready .venv-all/ready
 	.ci/install-servers
-	[ -x .servers/dagster/bin/dagster-daemon ] || { .venv-all/bin/uv venv --quiet --clear --python .venv-all/bin/python .servers/dagster \
-		&& .venv-all/bin/uv pip install --quiet --python .servers/dagster 'dagster>=1.13,<2'; }
+	[ -x .servers/dagster/bin/dagster-daemon ] || { $(UV) venv --quiet --clear .servers/dagster \
+		&& $(UV) pip install --quiet --python .servers/dagster 'dagster>=1.13,<2'; }
 	.venv-all/bin/python -m benchmarks $(ONLY)
 
 lint: .venv-all/ready
@@ -37,31 +34,29 @@ lint: .venv-all/ready
 	.venv-all/bin/lint-imports --no-logo
 
 reference: .venv/ready
-	AIRFLOW_HOME=.venv/airflow .venv/bin/python -m tests.manual.reference
+	AIRFLOW_HOME=$(CURDIR)/.venv/airflow .venv/bin/python -m tests.manual.reference
 
-constraints: .venv/bin/uv
-	.venv/bin/uv pip compile --quiet --all-extras --group all --no-annotate --no-header \
-		--python-version 3.11 --universal --output-file constraints.txt pyproject.toml
+constraints: $(UV)
+	$(UV) pip compile --quiet --upgrade --all-extras --group all --no-annotate --no-header \
+		--universal --output-file constraints.txt pyproject.toml >/dev/null
 
 # The cloud providers slow every start of Airflow, so they get an environment of their own.
-.venv/ready .venv-3.14/ready: INSTALL = --group test
+.venv/ready: INSTALL = --group test
 .venv-all/ready: INSTALL = --group all --all-extras --requirements pyproject.toml
 
-%/ready: %/bin/uv pyproject.toml constraints.txt
-	$< pip install --quiet --compile-bytecode --python $* --constraints constraints.txt --editable . $(INSTALL)
+%/ready: $(UV) .python-version pyproject.toml constraints.txt
+	$(UV) venv --quiet --clear $*
+	$(UV) pip install --quiet --compile-bytecode --python $* --constraints constraints.txt --editable . $(INSTALL)
 	touch $@
 
 # Every requirement, and every extra's, is pinned at its floor. Floors that cannot go together fail here.
-.venv-lowest/ready: .venv-lowest/bin/uv pyproject.toml
-	$< pip compile --quiet --python $(@D) --all-extras --no-deps --resolution lowest --upgrade \
+.venv-lowest/ready: $(UV) .python-version pyproject.toml
+	$(UV) venv --quiet --clear $(@D)
+	$(UV) pip compile --quiet --python $(@D) --all-extras --no-deps --resolution lowest \
 		--output-file $(@D)/floors.txt pyproject.toml
-	$< pip install --quiet --python $(@D) --requirements $(@D)/floors.txt --editable . --group test
+	$(UV) pip install --quiet --python $(@D) --requirements $(@D)/floors.txt --editable . --group test
 	touch $@
 
-.venv-3.14/bin/uv:
-	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-3.14 --channel conda-forge python=3.14 uv
-
-.PRECIOUS: %/bin/uv
-%/bin/uv:
-	$(PYTHON) -m venv $*
-	$*/bin/pip install --quiet uv
+$(UV):
+	python3 -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet uv

@@ -1,6 +1,6 @@
 # Build from the repository's root: docker build --file docker/Dockerfile .
 ARG AIRFLOW_VERSION=3.4.1
-FROM apache/airflow:${AIRFLOW_VERSION}
+FROM apache/airflow:${AIRFLOW_VERSION}-python3.14
 
 ARG EXTRAS=amazon
 COPY --chown=airflow pyproject.toml README.md LICENSE /tmp/package/

@@ -65,7 +65,7 @@ def parse_time(value: object, zone: tzinfo, name: str) -> datetime:
         if (moment := isoparse(str(value).strip())).year < FIRST_YEAR:
             raise ValueError
         return min(moment.replace(tzinfo=moment.tzinfo or zone, microsecond=0), LAST_MOMENT).astimezone(UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise FieldError(
             f'{name} "{value}" is not a time. Write it like "2027-01-31T06:00:00Z".', name
         ) from None

@@ -156,6 +156,6 @@ def _dates(text: str, first_year: int) -> list[tuple[int, int, int]]:
     for each in [year] if year else range(first_year - 1, max(first_year + 50, 2150)):
         try:
             found += [(date(each, month, day) + timedelta(days=shift)).timetuple()[:3] for shift in shifts]
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             continue
     return found

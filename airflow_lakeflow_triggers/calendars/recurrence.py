@@ -70,7 +70,7 @@ class Rule:
         search = self._by_elapsed_time if self.frequency in _SECONDS else self._by_clock
         try:
             found = search(moment)
-        except (OverflowError, ValueError):  # Past the year 9999.
+        except OverflowError, ValueError:  # Past the year 9999.
             return None
         return None if found and self.end and found >= self.end else found
 

@@ -15,7 +15,7 @@ class Months:
 
     count: int
 
-    def __add__(self, other: "Months") -> "Months":
+    def __add__(self, other: Months) -> Months:
         return Months(self.count + other.count)
 
 
@@ -38,7 +38,7 @@ class Window(NamedTuple):
     start: datetime
     end: datetime
 
-    def overlaps(self, other: "Window") -> bool:
+    def overlaps(self, other: Window) -> bool:
         """Return whether the two share any time."""
         return self.start < other.end and other.start < self.end
 

@@ -41,7 +41,7 @@ def find_zone(name: str) -> tzinfo:
         return timezone(timedelta(hours=int(sign + hours), minutes=int(sign + minutes)))
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         known = {**{zone: zone for zone in available_timezones()}, **win_tz, **_JAVA}
     for alias, zone in known.items():
         if alias.lower() == name.strip().lower():

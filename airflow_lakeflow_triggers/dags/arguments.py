@@ -1,7 +1,5 @@
 """The arguments of Airflow's ``DAG``, spelt out for type checkers and editors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypedDict

@@ -32,7 +32,7 @@ _RULES_THAT_STOP = (
 )
 
 # The window DAGs of the file that is being parsed, so that a cycle among them is refused at once.
-_window_dags: "WeakValueDictionary[str, LakeflowDag]" = WeakValueDictionary()
+_window_dags: WeakValueDictionary[str, LakeflowDag] = WeakValueDictionary()
 
 
 class LakeflowDag(DAG):

@@ -46,7 +46,7 @@ class AirflowConnections:
     def database(self, conn_id: str, warehouse_id: str | None = None) -> Database:
         return SqlDatabase(conn_id, warehouse_id)
 
-    def http(self, conn_id: str) -> tuple[str, "Session"]:
+    def http(self, conn_id: str) -> tuple[str, Session]:
         return open_http(self.get(conn_id))
 
     def databricks(self, conn_id: str) -> Get:

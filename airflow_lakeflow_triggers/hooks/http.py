@@ -17,7 +17,7 @@ _OTHER_OPTIONS = ("stream", "check_response", "srv_lookup")
 _OLDER_NAMES = {"verify_ssl": "verify", "proxy": "proxies"}
 
 
-def open_http(connection: Connection) -> tuple[str, "requests.Session"]:
+def open_http(connection: Connection) -> tuple[str, requests.Session]:
     """Use a login and password as basic auth, a password alone as a bearer token, and the extra as HttpHook does."""
     from airflow_lakeflow_triggers.hooks.http_session import ConnectionSession
 

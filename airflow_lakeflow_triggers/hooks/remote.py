@@ -6,12 +6,10 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from airflow_lakeflow_triggers.calendars.zones import plain, utc_now
 from airflow_lakeflow_triggers.errors import LakeflowError
-
-T = TypeVar("T")
 
 _BUSY_PATIENCE_SECONDS = 600
 _UNANSWERED_TRIES = 5
@@ -73,7 +71,7 @@ class BusyError(LakeflowError):
         self.seconds = seconds
 
 
-def patiently(ask: Callable[[], T]) -> T:
+def patiently[T](ask: Callable[[], T]) -> T:
     """Ask again while a service is busy, for up to ten minutes, and a few times if it does not answer."""
     give_up_at = time.monotonic() + _BUSY_PATIENCE_SECONDS
     back_off, unanswered = 1.0, 0

@@ -28,7 +28,7 @@ class SessionStore:
         self.asset_id = asset_id
 
     @classmethod
-    def named(cls, session: Session, asset: str) -> "SessionStore | None":
+    def named(cls, session: Session, asset: str) -> SessionStore | None:
         """Return the state of the asset with this name, if any DAG has declared it."""
         asset_id = session.scalar(select(AssetModel.id).where(AssetModel.name == asset))
         return None if asset_id is None else cls(session, asset_id)

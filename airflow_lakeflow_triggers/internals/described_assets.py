@@ -16,7 +16,7 @@ class DescribedAssets(SerializedAssetAny):
     """Any of some assets, which the UI does not list."""
 
     @classmethod
-    def of(cls, assets: SerializedAssetBase) -> "DescribedAssets":
+    def of(cls, assets: SerializedAssetBase) -> DescribedAssets:
         """Take one asset, or several that are joined with ``|``."""
         return cls(assets.objects if isinstance(assets, SerializedAssetAny) else [assets])
 

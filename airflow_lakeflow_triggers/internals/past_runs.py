@@ -62,7 +62,7 @@ class History:
         )
 
     @classmethod
-    def of(cls, row: Any) -> "History | None":
+    def of(cls, row: Any) -> History | None:
         """Return the history behind a run or a DAG, if that came from the database."""
         session = Session.object_session(row) if isinstance(row, DagRun | DagModel) else None
         return cls(session, row.dag_id) if session else None

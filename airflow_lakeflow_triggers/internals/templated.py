@@ -38,7 +38,7 @@ class LocationsOperator(BaseOperator):
         super().__setattr__(name, value)
 
     @classmethod
-    def partial(cls, **kwargs: Any) -> "OperatorPartial":
+    def partial(cls, **kwargs: Any) -> OperatorPartial:
         """Begin a mapped task, whose arguments Airflow stores without building the operator."""
         for name, value in kwargs.items():
             cls._refuse_secrets(name, value)

@@ -84,7 +84,7 @@ class LakeflowImporter(AbstractDagImporter[DagDefinition]):
         return isinstance(definition, JobDefinition) or self._airflows.can_handle(definition)
 
     def list_dag_definitions(
-        self, bundle: "BaseDagBundle", *, safe_mode: bool = True
+        self, bundle: BaseDagBundle, *, safe_mode: bool = True
     ) -> Iterator[DagDefinition | DagImportError]:
         for file in find_file_dag_definitions(bundle.path, [*self.supported_extensions, ".json"]):
             folder = file.path.parent
@@ -98,7 +98,7 @@ class LakeflowImporter(AbstractDagImporter[DagDefinition]):
             elif self._airflows.might_contain_dag(file, safe_mode or not bundle.path.is_file()):
                 yield file
 
-    def import_definition(self, definition: Any, bundle: "BaseDagBundle") -> DagImportResult:
+    def import_definition(self, definition: Any, bundle: BaseDagBundle) -> DagImportResult:
         if not isinstance(definition, JobDefinition):
             return self._airflows.import_definition(definition, bundle)
         result, where = DagImportResult(definition), repr(definition)

@@ -153,7 +153,7 @@ class ForEachTask(JobPart):
     """Runs a task once for each input."""
 
     inputs: Text
-    task: "Task"
+    task: Task
     concurrency: int = Field(default=1, ge=1, le=100)
 
 
@@ -290,7 +290,7 @@ class Task(Runnable):
         return self.types[0]
 
     @property
-    def work(self) -> "Task":
+    def work(self) -> Task:
         """The task that does the work: the nested one of a for-each, or else this."""
         return self.for_each_task.task if self.for_each_task else self
 

@@ -198,7 +198,7 @@ class Settings(Section):
     runners: dict[str, TaskRunner] = {}
     """Runners, by task type."""
     python: str | None = None
-    """The interpreter for local tasks. By default, Airflow's."""
+    """The interpreter for local tasks, which may be as old as Python 3.11. By default, Airflow's."""
     install_libraries: bool = False
     """Install the libraries of local tasks into cached environments, instead of only checking for them."""
     spark: Spark = Spark.model_construct()

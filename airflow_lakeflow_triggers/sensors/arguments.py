@@ -1,7 +1,5 @@
 """The arguments that sensors share, spelt out for type checkers and editors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, MutableMapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict

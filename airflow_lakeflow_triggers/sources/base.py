@@ -35,7 +35,7 @@ class Sample(NamedTuple):
     names: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, names: Collection[str]) -> "Sample":
+    def of(cls, names: Collection[str]) -> Sample:
         """Count some names, and keep a few."""
         return cls(len(names), tuple(islice(names, MOST_NAMED)))
 
@@ -63,7 +63,7 @@ class Change:
         """Whether this change only moves the cursor."""
         return self.details is None
 
-    def absorb(self, later: "Change") -> "Change | None":
+    def absorb(self, later: Change) -> Change | None:
         """Return one change that stands for this and a later one to its key, or ``None`` to keep both."""
         return replace(self, position=later.position) if later.silent else None
 

@@ -100,7 +100,7 @@ class EventSource:
     def _paths_in(self, message: Message) -> set[str]:
         try:
             names = list(objects_in(message.body))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             log.warning("Message %s is not a file event. The folder will be listed instead.", message.id)
             names = [None]
         if None in names:

@@ -1,43 +1,13 @@
 """Which files of a folder matter to a trigger. Paths are relative to the folder."""
 
-import fnmatch
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 
+from airflow_lakeflow_triggers.file_names import Test, match_names, match_paths
 from airflow_lakeflow_triggers.specs.files import FileArrival
 
-Test = Callable[[str], object]
-
 _PLACEHOLDER = re.compile(r"\{(name|stem)\}")
-
-
-def match_names(globs: Iterable[str], flags: int = 0) -> Test:
-    """Return a test for names. fnmatch's expressions never backtrack, so its time is linear in the name."""
-    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", flags).match
-
-
-def match_paths(glob: str, flags: int = 0) -> Test:
-    """Return a test for paths. A glob without a slash matches a file's name at any depth."""
-    if "/" not in glob:
-        matches = match_names([glob], flags)
-        return lambda path: matches(path[path.rfind("/") + 1 :])
-    parts = [*glob.split("/"), "*"] if glob.endswith("/**") else glob.split("/")
-    steps = [None if part == "**" else match_names([part], flags) for part in parts]
-
-    def matches_path(path: str) -> bool:
-        names = path.split("/")
-        reached = {0}  # How many of the names the steps so far can account for.
-        for step in steps:
-            if step is None:
-                reached = set(range(min(reached), len(names) + 1))
-            else:
-                reached = {count + 1 for count in reached if count < len(names) and step(names[count])}
-            if not reached:
-                return False
-        return len(names) in reached
-
-    return matches_path
 
 
 @cache

@@ -22,7 +22,7 @@ _PREFIX = "="  # So that no key of the user's is the one above.
 _VERSIONS = (str, int, float, bytes, date, Decimal, UUID, type(None))
 
 
-def open_source(opening: Opening[Watch]) -> "FunctionSource":
+def open_source(opening: Opening[Watch]) -> FunctionSource:
     """Import a function."""
     try:
         function = opening.connections.import_name(opening.spec.function)

@@ -99,7 +99,7 @@ def iceberg_loader(
         with reading():
             try:
                 return opened.load_table(identifier).metadata
-            except (errors.NoSuchTableError, errors.NoSuchNamespaceError):
+            except errors.NoSuchTableError, errors.NoSuchNamespaceError:
                 raise SourceError(
                     f'the catalog "{catalog}" has no table {identifier}. Check its name, or create it.'
                 ) from None

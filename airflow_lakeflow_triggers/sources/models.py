@@ -159,5 +159,5 @@ def _registry(connections: Connections, conn_id: str) -> Get:
 def _error_code(reply: Any) -> str | None:
     try:
         return str(reply.json()["error_code"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return None

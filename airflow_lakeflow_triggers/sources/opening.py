@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.sources.base import Source
@@ -30,8 +30,6 @@ BOUND = "\0"
 
 Get = Callable[[str, dict[str, Any]], dict[str, Any] | None]
 """Calls a path of a REST API with a query. ``None`` means that what it names does not exist."""
-
-SpecT = TypeVar("SpecT", bound=DataTrigger, covariant=True)
 
 
 class Rows(Protocol):
@@ -73,7 +71,7 @@ class Connections(Protocol):
     def database(self, conn_id: str, warehouse_id: str | None = None) -> Database:
         """Open a database or, in Databricks, another SQL warehouse than the connection's own."""
 
-    def http(self, conn_id: str) -> tuple[str, "Session"]:
+    def http(self, conn_id: str) -> tuple[str, Session]:
         """Return a server's URL, and a session that is signed in to it."""
 
     def databricks(self, conn_id: str) -> Get:
@@ -90,7 +88,7 @@ class Connections(Protocol):
 
 
 @dataclass(frozen=True)
-class Opening(Generic[SpecT]):
+class Opening[SpecT: DataTrigger]:
     """
     All that a source needs in order to open one place.
 

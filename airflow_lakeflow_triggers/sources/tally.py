@@ -64,7 +64,7 @@ class Tally:
         in_spans = sum(span.rows for span in self.spans if low <= span.low < end)
         return in_spans + sum(rows for value, rows in self.values.items() if low <= value < end)
 
-    def thinned(self, now: datetime, look_back: timedelta) -> "Tally":
+    def thinned(self, now: datetime, look_back: timedelta) -> Tally:
         """Return this without the spans that are too old, and with those of about one age joined."""
         width = (look_back / _SPANS_PER_LOOK_BACK).total_seconds()
         recent = [span for span in self.spans if now - span.since < look_back]
@@ -85,7 +85,7 @@ class Tally:
         }
 
     @classmethod
-    def from_position(cls, position: Position, like: Any) -> "Tally":
+    def from_position(cls, position: Position, like: Any) -> Tally:
         """Read a cursor's entry, or raise ``ValueError`` if its values are not of the type of ``like``."""
         if position["value"] is None:
             return cls()

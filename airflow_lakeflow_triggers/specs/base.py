@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from inspect import Parameter, Signature, signature
 from operator import attrgetter
 from types import FunctionType
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, dataclass_transform
 
 from pydantic import (
     AfterValidator,
@@ -52,7 +52,7 @@ def _in_utc(moment: datetime) -> datetime:
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_tuple)]
 """A list, or a lone value that stands for a list of one."""
 
-OneOrMoreLike: TypeAlias = Sequence[T] | Set[T] | T
+type OneOrMoreLike[T] = Sequence[T] | Set[T] | T
 """What may be given as :data:`OneOrMore`."""
 
 InstantLike = datetime | date | str
@@ -141,7 +141,7 @@ class _SpecType(ModelMetaclass):
         pass
 
 
-def _refuse_lost_behaviour(cls: "type[Spec]") -> None:
+def _refuse_lost_behaviour(cls: type[Spec]) -> None:
     """Refuse a method that the scheduler and the triggerer would never call, as they cannot import it."""
     kind = cls.kind()
     for name, member in vars(cls).items() if kind is not cls else ():
@@ -195,7 +195,7 @@ class Spec(BaseModel, metaclass=_SpecType):
         return data
 
     @classmethod
-    def kind(cls) -> "type[Spec]":
+    def kind(cls) -> type[Spec]:
         """Return the class that this is stored as. Only its DAG's file may know a subclass of that."""
         return next(each for each in cls.__mro__ if _is_ours(each.__module__))
 

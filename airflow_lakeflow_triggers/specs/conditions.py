@@ -9,16 +9,16 @@ from airflow_lakeflow_triggers.errors import DefinitionError
 class Combinable:
     """Something that ``&`` and ``|`` can join to another."""
 
-    def __and__(self, other: object) -> "AllOf":
+    def __and__(self, other: object) -> AllOf:
         return AllOf((self, other))
 
-    def __rand__(self, other: object) -> "AllOf":
+    def __rand__(self, other: object) -> AllOf:
         return AllOf((other, self))
 
-    def __or__(self, other: object) -> "AnyOf":
+    def __or__(self, other: object) -> AnyOf:
         return AnyOf((self, other))
 
-    def __ror__(self, other: object) -> "AnyOf":
+    def __ror__(self, other: object) -> AnyOf:
         return AnyOf((other, self))
 
 

@@ -70,7 +70,7 @@ class DataTrigger(TriggerSpec):
     expect: Option[Deadline | None, DurationLike | ClockTrigger | None] = option(default=None)
 
     @classmethod
-    def kind(cls) -> "type[DataTrigger]":
+    def kind(cls) -> type[DataTrigger]:
         return next((each for each in cls.__mro__ if "source" in vars(each)), cls)
 
     def dump(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from airflow_lakeflow_triggers.errors import FieldError
+from airflow_lakeflow_triggers.file_names import UNFINISHED
 from airflow_lakeflow_triggers.specs import globs
 from airflow_lakeflow_triggers.specs.base import OneOrMore, OneOrMoreLike
 from airflow_lakeflow_triggers.specs.data import DataTrigger, WatchedPlace
@@ -21,14 +22,6 @@ from airflow_lakeflow_triggers.specs.locations import (
 from airflow_lakeflow_triggers.specs.options import Option, option
 
 FileEvent = Literal["created", "modified", "deleted"]
-
-UNFINISHED = (
-    ".*", "~$*", "lost+found", "*_$folder$", "*.crc",
-    "*.tmp", "*.TMP", "*.temp", "*.part", "*.partial", "*.filepart", "*.crdownload", "*.download", "*.inprogress",
-    "*.in-progress", "*.uploading", "*._COPYING_", "*_.gstmp", "*.aria2", "*.swp",
-    "_temporary", "__magic*", "_tmp.*", "_task_tmp.*", "_spark_metadata", "_started_*", "_committed_*",
-)  # fmt: skip
-"""What common tools call their work in progress, and their own bookkeeping."""
 
 
 class FileArrival(DataTrigger):

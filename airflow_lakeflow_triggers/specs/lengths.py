@@ -29,7 +29,7 @@ def parse_span(value: Any) -> Span:
     """Read seconds, a ``timedelta``, a ``relativedelta``, "15 minutes", "1 month", "1.06:00:00" or "PT1H"."""
     try:
         span = _parse(value)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(
             f'{value!r} is not a length of time. Give seconds, or text like "15 minutes" or "1 month".'
         ) from None

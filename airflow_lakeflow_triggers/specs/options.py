@@ -8,17 +8,13 @@ constructor's argument and the first for the attribute. An option that holds jus
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate
 
 from pydantic import Field
 
-Held = TypeVar("Held")
-Given = TypeVar("Given")
-Options = ParamSpec("Options")
-
 if TYPE_CHECKING:
 
-    class Option(Generic[Held, Given]):
+    class Option[Held, Given]:
         """An option that holds one type, and is given as another."""
 
         def __get__(self, spec: object, owner: type) -> Held: ...
@@ -37,7 +33,7 @@ else:
             return types[0]
 
 
-def takes_options_of(
+def takes_options_of[**Options](
     spec: Callable[Options, object],
 ) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, Options], None]]:
     """Give an ``__init__`` that passes all its arguments to a spec the signature of that spec."""

@@ -43,7 +43,7 @@ def run_info(start: datetime, end: datetime, run_after: datetime) -> DagRunInfo:
     return DagRunInfo(pendulum.instance(run_after), interval(start, end))
 
 
-def ask_again(existing: "PastRun", at: datetime) -> DagRunInfo:
+def ask_again(existing: PastRun, at: datetime) -> DagRunInfo:
     """
     Return an answer that starts no run, and has the scheduler ask again at a given time.
 
@@ -64,12 +64,12 @@ class Question(NamedTuple):
     earliest: datetime | None
     latest: datetime | None
     catchup: bool
-    history: "History | None"
+    history: History | None
 
 
 class _InfoWithHistory(DagRunInfo):
     # Not on the timetable itself, which Airflow caches and shares.
-    history: "History | None"
+    history: History | None
 
 
 class HistoryTimetable(Timetable):
@@ -84,14 +84,14 @@ class HistoryTimetable(Timetable):
         """Return the next run."""
         raise NotImplementedError
 
-    def has_run(self, interval: Window, history: "History") -> bool:
+    def has_run(self, interval: Window, history: History) -> bool:
         """Return whether a data interval is known to have had a run, which has since been deleted."""
         return False
 
     def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
         return DataInterval.exact(run_after)
 
-    def run_info_from_dag_run(self, *, dag_run: "DagRun") -> DagRunInfo:
+    def run_info_from_dag_run(self, *, dag_run: DagRun) -> DagRunInfo:
         from airflow_lakeflow_triggers.internals.past_runs import History
 
         # Airflow calls this unguarded, and its own version raises for a run that has no data interval.
@@ -112,7 +112,7 @@ class HistoryTimetable(Timetable):
             return self._answer_with(history, restriction)
         return None
 
-    def next_run_info_from_dag_model(self, *, dag_model: "DagModel") -> DagRunInfo | None:
+    def next_run_info_from_dag_model(self, *, dag_model: DagModel) -> DagRunInfo | None:
         """
         Return the run that the scheduler is about to create, or plan anew if that would be a repeat.
 
@@ -133,7 +133,7 @@ class HistoryTimetable(Timetable):
         # Airflow logs this, and goes on to the next DAG.
         raise LakeflowError(f"No run is created for {planned.logical_date}, as it may have had one already.")
 
-    def _answer_with(self, history: "History", restriction: TimeRestriction) -> DagRunInfo | None:
+    def _answer_with(self, history: History, restriction: TimeRestriction) -> DagRunInfo | None:
         last = next(((run.start, run.end) for run in history.latest()), None)
         return _storable(self.answer(_question(last, restriction, history)))
 
@@ -145,7 +145,7 @@ class HistoryTimetable(Timetable):
 
 
 def _question(
-    last: tuple[datetime, datetime] | None, restriction: TimeRestriction, history: "History | None"
+    last: tuple[datetime, datetime] | None, restriction: TimeRestriction, history: History | None
 ) -> Question:
     earliest, latest = (each and plain(each) for each in (restriction.earliest, restriction.latest))
     return Question(last, earliest, latest, restriction.catchup, history)

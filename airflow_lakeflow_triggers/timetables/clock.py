@@ -60,7 +60,7 @@ class ClockTimetable(base.HistoryTimetable):
         ClockTimetable.__init__(timetable, *clocks)
         return timetable
 
-    def has_run(self, interval: Window, history: "History") -> bool:
+    def has_run(self, interval: Window, history: History) -> bool:
         reached = None if history.latest() else history.remembered_time()
         return reached is not None and interval.end <= reached
 

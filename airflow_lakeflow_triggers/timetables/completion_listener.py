@@ -9,18 +9,18 @@ if TYPE_CHECKING:
 
 
 @hookimpl
-def on_dag_run_success(dag_run: "DagRun", msg: str) -> None:
+def on_dag_run_success(dag_run: DagRun, msg: str) -> None:
     """Record a success."""
     _record(dag_run)
 
 
 @hookimpl
-def on_dag_run_failed(dag_run: "DagRun", msg: str) -> None:
+def on_dag_run_failed(dag_run: DagRun, msg: str) -> None:
     """Record a failure."""
     _record(dag_run)
 
 
-def _record(dag_run: "DagRun") -> None:
+def _record(dag_run: DagRun) -> None:
     # Every Airflow process loads listeners, and a worker must not pay for the ORM.
     from airflow_lakeflow_triggers.internals.endings import record_ending
 

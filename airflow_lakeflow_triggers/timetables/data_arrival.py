@@ -82,8 +82,8 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
         )
 
     def group_asset_events(
-        self, events: "Sequence[AssetEvent]", triggered_date: pendulum.DateTime
-    ) -> "Iterable[tuple[pendulum.DateTime, Sequence[AssetEvent]]]":
+        self, events: Sequence[AssetEvent], triggered_date: pendulum.DateTime
+    ) -> Iterable[tuple[pendulum.DateTime, Sequence[AssetEvent]]]:
         from airflow_lakeflow_triggers.internals.intake import take_events
 
         runs = take_events(self.dag_id, self.condition, events) if events else []
@@ -99,12 +99,12 @@ class DataArrivalTimetable(AssetTriggeredTimetable):
             return super().generate_run_id(run_type=run_type, **details)
         return self.clock.generate_run_id(run_type=run_type, **details)
 
-    def run_info_from_dag_run(self, *, dag_run: "DagRun") -> DagRunInfo:
+    def run_info_from_dag_run(self, *, dag_run: DagRun) -> DagRunInfo:
         if self.clock is None:
             return super().run_info_from_dag_run(dag_run=dag_run)
         return self.clock.run_info_from_dag_run(dag_run=dag_run)
 
-    def next_run_info_from_dag_model(self, *, dag_model: "DagModel") -> DagRunInfo | None:
+    def next_run_info_from_dag_model(self, *, dag_model: DagModel) -> DagRunInfo | None:
         if self.clock is None:
             return super().next_run_info_from_dag_model(dag_model=dag_model)
         return self.clock.next_run_info_from_dag_model(dag_model=dag_model)

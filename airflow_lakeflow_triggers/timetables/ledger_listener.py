@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 @hookimpl
-def on_dag_run_running(dag_run: "DagRun", msg: str) -> None:
+def on_dag_run_running(dag_run: DagRun, msg: str) -> None:
     """Prepare the run."""
     from airflow_lakeflow_triggers.internals.upkeep import prepare
     from airflow_lakeflow_triggers.timetables.data_arrival import DataArrivalTimetable
@@ -18,7 +18,7 @@ def on_dag_run_running(dag_run: "DagRun", msg: str) -> None:
 
 
 @hookimpl
-def on_dag_run_success(dag_run: "DagRun", msg: str) -> None:
+def on_dag_run_success(dag_run: DagRun, msg: str) -> None:
     """Sweep the DAG's state."""
     from airflow_lakeflow_triggers.internals.upkeep import sweep
 
@@ -26,6 +26,6 @@ def on_dag_run_success(dag_run: "DagRun", msg: str) -> None:
 
 
 @hookimpl
-def on_dag_run_failed(dag_run: "DagRun", msg: str) -> None:
+def on_dag_run_failed(dag_run: DagRun, msg: str) -> None:
     """Do as after a success."""
     on_dag_run_success(dag_run, msg)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @hookimpl
-def on_dag_run_running(dag_run: "DagRun", msg: str) -> None:
+def on_dag_run_running(dag_run: DagRun, msg: str) -> None:
     """Pass the start on."""
     if spec := _windows_of(dag_run):
         from airflow_lakeflow_triggers.internals.window_events import run_started
@@ -20,25 +20,25 @@ def on_dag_run_running(dag_run: "DagRun", msg: str) -> None:
 
 
 @hookimpl
-def on_dag_run_success(dag_run: "DagRun", msg: str) -> None:
+def on_dag_run_success(dag_run: DagRun, msg: str) -> None:
     """Pass the success on."""
     _ended(dag_run, msg)
 
 
 @hookimpl
-def on_dag_run_failed(dag_run: "DagRun", msg: str) -> None:
+def on_dag_run_failed(dag_run: DagRun, msg: str) -> None:
     """Pass the failure on."""
     _ended(dag_run, msg)
 
 
-def _ended(run: "DagRun", cause: str) -> None:
+def _ended(run: DagRun, cause: str) -> None:
     if spec := _windows_of(run):
         from airflow_lakeflow_triggers.internals.window_events import run_ended
 
         run_ended(run, spec, cause)
 
 
-def _windows_of(run: "DagRun") -> "TumblingWindow | None":
+def _windows_of(run: DagRun) -> TumblingWindow | None:
     from airflow_lakeflow_triggers.timetables.tumbling import TumblingWindowTimetable
 
     timetable = run.dag and run.dag.timetable

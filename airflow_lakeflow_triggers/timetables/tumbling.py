@@ -74,12 +74,12 @@ class TumblingWindowTimetable(base.HistoryTimetable):
         record = WindowRecord(reached=question.last[1] if question.last else None)
         return self._run_of(next(self._ahead(record, question), None), question)
 
-    def has_run(self, interval: Window, history: "History") -> bool:
+    def has_run(self, interval: Window, history: History) -> bool:
         from airflow_lakeflow_triggers.internals.window_record import RecordKeeper
 
         return RecordKeeper(history.session, history.dag_id, self.spec.grid).has_finished(interval)
 
-    def _answer_from_history(self, question: base.Question, history: "History") -> DagRunInfo | None:
+    def _answer_from_history(self, question: base.Question, history: History) -> DagRunInfo | None:
         from airflow_lakeflow_triggers.internals.window_definitions import publish
         from airflow_lakeflow_triggers.internals.window_record import RecordKeeper
         from airflow_lakeflow_triggers.internals.window_slots import SlotKeeper
@@ -101,7 +101,7 @@ class TumblingWindowTimetable(base.HistoryTimetable):
         grid = self.spec.grid
         return record.ahead(grid, grid.index_from(question.earliest) if question.earliest else 0)
 
-    def _first_without_run(self, windows: Iterator[Window], history: "History") -> Window | None:
+    def _first_without_run(self, windows: Iterator[Window], history: History) -> Window | None:
         start = history.first_free(window.start for window in windows)
         return self.spec.grid.window_at(start) if start else None
 

@@ -13,20 +13,18 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from airflow.sdk.configuration import conf
 
 from airflow_lakeflow_triggers.errors import SourceError
-
-T = TypeVar("T")
 
 # One more try is allowed beside a call that hangs, and no more: a dead mount must not gather threads.
 _MOST_STUCK = 2
 _IDLE_SECONDS = 120
 
 _Job = tuple["Future[Any]", Callable[[], Any]]
-_idle: "list[SimpleQueue[_Job]]" = []
+_idle: list[SimpleQueue[_Job]] = []
 _lock = threading.Lock()
 
 
@@ -35,7 +33,7 @@ def time_limit() -> timedelta:
     return timedelta(seconds=conf.getfloat("lakeflow", "poll_timeout", fallback=900))
 
 
-def launch(function: Callable[[], T]) -> "Future[T]":
+def launch[T](function: Callable[[], T]) -> Future[T]:
     """Start a call at once, on an idle thread or a new one."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
@@ -50,7 +48,7 @@ def launch(function: Callable[[], T]) -> "Future[T]":
     return future
 
 
-def _serve(inbox: "SimpleQueue[_Job]") -> None:
+def _serve(inbox: SimpleQueue[_Job]) -> None:
     while True:
         try:
             _run(*inbox.get(timeout=_IDLE_SECONDS))
@@ -64,7 +62,7 @@ def _serve(inbox: "SimpleQueue[_Job]") -> None:
                 _idle.append(inbox)
 
 
-def _run(future: "Future[T]", function: Callable[[], T]) -> None:
+def _run[T](future: Future[T], function: Callable[[], T]) -> None:
     try:
         future.set_result(function())
     except Exception as error:
@@ -80,7 +78,7 @@ class Worker:
         self._seconds = time_limit().total_seconds()
         self._stuck: list[Future[Any]] = []
 
-    async def call(self, function: Callable[[], T]) -> T:
+    async def call[T](self, function: Callable[[], T]) -> T:
         """Return the function's result. After a time-out the call may still be running."""
         self._stuck = [future for future in self._stuck if not future.done()]
         if len(self._stuck) < _MOST_STUCK:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TaskFailedEvent, TaskSuccessEvent, TriggerEvent
 
@@ -23,9 +23,6 @@ from airflow_lakeflow_triggers.triggers.threads import Worker
 from airflow_lakeflow_triggers.triggers.upstreams import Upstream, read_upstream, wait_for_news
 from airflow_lakeflow_triggers.windows.slots import Slots, passing_now
 
-T = TypeVar("T")
-
-
 # DAG files are parsed in any order, so an upstream may be unknown for a moment after a deployment.
 _UNKNOWN_GRACE = timedelta(seconds=45)
 _RECHECK = timedelta(minutes=5)
@@ -35,7 +32,7 @@ _claiming: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 class _WindowWait(Serialised, BaseTrigger):
-    async def _ask(self, question: Callable[[], T]) -> T:
+    async def _ask[T](self, question: Callable[[], T]) -> T:
         """Ask until there is an answer: a wait of days must outlast a restart of the database."""
         while True:
             try:

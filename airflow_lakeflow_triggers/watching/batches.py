@@ -42,7 +42,7 @@ class Receipt(Format2):
     fired: str | None = None
 
     @classmethod
-    def of(cls, stored: Any) -> "Receipt":
+    def of(cls, stored: Any) -> Receipt:
         """Read a stored receipt. One in format 1 gives its place in the chain, and no cursors."""
         if stored is None:
             return cls()
@@ -80,7 +80,7 @@ class Receipt(Format2):
 
     def next(
         self, store: StateStore, moves: Mapping[WatchedPlace, Moves], *, fires: bool, more: Sequence[str] = ()
-    ) -> "Receipt":
+    ) -> Receipt:
         """Save what some moves need, and return the receipt that would commit them. Other places are dropped."""
         batch_id, sequence = uuid4().hex, self.sequence + 1
         cursors = self.cursors_for(list(moves))

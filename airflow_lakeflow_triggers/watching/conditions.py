@@ -57,7 +57,7 @@ class Condition(BaseModel):
         lacking = ([key for key in each if key not in arrived] for each in begun)
         return [self.parts[key].description for key in min(lacking, key=len, default=[])]
 
-    def renamed_from(self, earlier: "Condition") -> dict[str, str]:
+    def renamed_from(self, earlier: Condition) -> dict[str, str]:
         """Return the new key of each part whose filter was edited: the one new part on the same asset."""
         added = defaultdict(list)
         for key in self.parts.keys() - earlier.parts.keys():

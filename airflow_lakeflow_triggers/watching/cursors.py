@@ -111,7 +111,7 @@ class StoredCursor(BaseModel):
             apply_moves(passed, dict.fromkeys(part.get("given", ())).items())
         return passed
 
-    def moved(self, store: StateStore, moves: Moves, layer_name: str) -> "StoredCursor":
+    def moved(self, store: StateStore, moves: Moves, layer_name: str) -> StoredCursor:
         """Return the cursor after some moves, and save a new layer under that name if it needs one."""
         layers = list(self.layers)
         tail = [entry for entry in _entries(unpack(self.tail)) if entry[0] not in moves]

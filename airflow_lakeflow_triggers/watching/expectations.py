@@ -24,7 +24,7 @@ class _Due(BaseModel):
     at: datetime | None
     follows_a_miss: bool = False
 
-    def after(self, arrival: datetime, expect: timedelta | ClockTrigger) -> "_Due":
+    def after(self, arrival: datetime, expect: timedelta | ClockTrigger) -> _Due:
         """Return when data is next due, now that some has come."""
         if isinstance(expect, timedelta):
             return _Due(expect=self.expect, at=arrival + expect)

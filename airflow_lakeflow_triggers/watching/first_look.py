@@ -40,7 +40,7 @@ class Beginnings(Format2):
     asked: FirstSeenRequest | None = None
 
     @classmethod
-    def read(cls, store: StateStore) -> "Beginnings":
+    def read(cls, store: StateStore) -> Beginnings:
         """Read them. Those of format 1 come with its cursors."""
         stored = store.get(SINCE_KEY)
         return cls() if stored is None or is_format1(stored) else cls.parse(stored)

@@ -35,7 +35,7 @@ Launch = Callable[[Callable[[], Any]], "Future[Any]"]
 """Starts a call."""
 
 
-def call_now(function: Callable[[], Any]) -> "Future[Any]":
+def call_now(function: Callable[[], Any]) -> Future[Any]:
     """Launch a call by making it."""
     future: Future[Any] = Future()
     try:
@@ -51,7 +51,7 @@ class _Look:
 
     started: datetime
     as_of: datetime
-    future: "Future[tuple[Source, Poll, datetime]]"
+    future: Future[tuple[Source, Poll, datetime]]
 
 
 class Follower:
@@ -101,7 +101,7 @@ class Follower:
         return self._opening.specs
 
     @property
-    def looking(self) -> "Future[Any] | None":
+    def looking(self) -> Future[Any] | None:
         """The look that is going on."""
         return self._look.future if self._look else None
 
@@ -181,7 +181,7 @@ class Follower:
         self._is_notified = False
         self._look = _Look(self._alive_at, as_of, launch(look))
 
-    def end_look(self, time_limit: timedelta) -> "Looked | None":
+    def end_look(self, time_limit: timedelta) -> Looked | None:
         """Take in the look that was going on, if it has ended or must be given up."""
         look = self._look
         if look is None or not (look.future.done() or self._clock() - look.started > time_limit):

@@ -21,7 +21,7 @@ _MOST_HOLDS, _LONGEST_NAME = 6, 200
 _RECOUNT = timedelta(seconds=30)
 # A write costs the triggerer a pass of its loop, so the more watchers it has, the less often each reports.
 _SHORTEST_SILENCE, _SILENCE_PER_WATCHER = timedelta(minutes=1), timedelta(seconds=1.2)
-_reporters: "WeakSet[Reporter]" = WeakSet()
+_reporters: WeakSet[Reporter] = WeakSet()
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ class Health(Format2):
     unmatched_at: datetime | None = None
 
     @classmethod
-    def of(cls, stored: Any) -> "Health | None":
+    def of(cls, stored: Any) -> Health | None:
         """Read a report. One that cannot be read is as good as none, since the next replaces it."""
         with suppress(StateError):
             return cls.parse({**stored, "version": 2} if is_format1(stored) else stored)

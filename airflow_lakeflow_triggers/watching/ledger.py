@@ -46,7 +46,7 @@ class Summary(Format2):
     watched: dict[str, datetime] = {}
 
     @classmethod
-    def read(cls, store: StateStore) -> "Summary":
+    def read(cls, store: StateStore) -> Summary:
         """Read a ledger's summary."""
         return cls.parse(store.get(SUMMARY_KEY) or {})
 
@@ -62,7 +62,7 @@ class RunRecord(Format2):
     alarm: str | None = None
 
     @classmethod
-    def read(cls, store: StateStore, run_after: datetime) -> "RunRecord | None":
+    def read(cls, store: StateStore, run_after: datetime) -> RunRecord | None:
         """Return a run's record, if it has one."""
         stored = store.get(run_key(run_after))
         return None if stored is None else cls.parse(stored)

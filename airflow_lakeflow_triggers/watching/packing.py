@@ -35,7 +35,7 @@ class Entry(BaseModel):
         """How long they are as JSON."""
         return sum(part.characters for part in self.parts)
 
-    def under(self, condition: Condition, renamed: Mapping[str, str]) -> "Entry":
+    def under(self, condition: Condition, renamed: Mapping[str, str]) -> Entry:
         """Return the entry as it counts for a condition that may have been edited since it came."""
         keys = (renamed.get(key, key) for key in self.triggers)
         return self.model_copy(update={"triggers": tuple(key for key in keys if key in condition.parts)})

@@ -62,7 +62,7 @@ class Replay:
         span: Window,
         *,
         missed: bool,
-    ) -> "Replay":
+    ) -> Replay:
         """Look at the sources."""
         places = list(places_of(specs))
         stored = Receipt.of(store.get(RECEIPT_KEY)).cursors_for(places)

@@ -96,11 +96,11 @@ class _SharedListing:
 
 @dataclass(eq=False)
 class _Folder:
-    stores: "WeakSet[_SharingStore]" = field(default_factory=WeakSet)
+    stores: WeakSet[_SharingStore] = field(default_factory=WeakSet)
     listings: dict[Hashable, _SharedListing] = field(default_factory=dict)
 
 
-_folders: "WeakValueDictionary[Hashable, _Folder]" = WeakValueDictionary()
+_folders: WeakValueDictionary[Hashable, _Folder] = WeakValueDictionary()
 
 
 class _SharingStore:
@@ -143,12 +143,12 @@ class _SharingStore:
 class _Readers:
     """Those who read one queue, and when it was last found empty."""
 
-    queues: "WeakSet[_SharingQueue]" = field(default_factory=WeakSet)
+    queues: WeakSet[_SharingQueue] = field(default_factory=WeakSet)
     receiving: threading.Lock = field(default_factory=threading.Lock)
     empty_as_of: datetime = BEGINNING
 
 
-_queues: "WeakValueDictionary[Hashable, _Readers]" = WeakValueDictionary()
+_queues: WeakValueDictionary[Hashable, _Readers] = WeakValueDictionary()
 
 
 class _SharingQueue:

@@ -218,7 +218,7 @@ class Tracker:
                 each.resuming = False
         return looks
 
-    def _looking(self) -> "list[Future[Any]]":
+    def _looking(self) -> list[Future[Any]]:
         return [follower.looking for follower in self.followers.values() if follower.looking]
 
     def _wake(self, _: object) -> None:

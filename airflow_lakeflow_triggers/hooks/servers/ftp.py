@@ -76,7 +76,7 @@ def _authenticate(ftp: ftplib.FTP, login: Login, encoding: str) -> None:
     fields = (login.user, login.connection.password, login.extra.get("acct"))
     try:
         ftp.login(*(to_wire(each or "", encoding) for each in fields))
-    except (ftplib.error_perm, ValueError):
+    except ftplib.error_perm, ValueError:
         raise login.rejected("login and password, and whether the server needs ftps://") from None
     if isinstance(ftp, ftplib.FTP_TLS):
         ftp.prot_p()
@@ -110,5 +110,5 @@ def _tls_context(login: Login) -> ssl.SSLContext:
 def _encoding(login: Login) -> str:
     try:
         return codecs.lookup(login.extra.get("encoding", "utf-8")).name
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise login.error('has an unknown "encoding". Write it like "utf-8" or "cp1251".') from None

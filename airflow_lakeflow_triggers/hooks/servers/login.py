@@ -94,6 +94,6 @@ def _is_same_host(one: str, other: str) -> bool:
         return True
     try:
         first, second = ({found[4][0] for found in socket.getaddrinfo(name, None)} for name in (one, other))
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         return False
     return not first.isdisjoint(second)

@@ -93,7 +93,7 @@ def _trusting_client(login: Login, hook: Any) -> paramiko.SSHClient:
     elif not hook.allow_host_key_change and known_hosts.lower() != "none":
         try:
             client.load_system_host_keys(os.path.expanduser(known_hosts) or None)
-        except (OSError, paramiko.hostkeys.InvalidHostKey):
+        except OSError, paramiko.hostkeys.InvalidHostKey:
             raise login.error(
                 "has a known_hosts file that cannot be read. Mend it, or give host_key."
             ) from None

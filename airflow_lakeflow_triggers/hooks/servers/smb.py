@@ -36,7 +36,7 @@ def log_in(login: Login, share: str) -> SmbSession:
     timeout = login.timeout
     try:
         return SmbSession(login.host, share, timeout, options)
-    except (exceptions.LogonFailure, exceptions.WrongPassword, exceptions.PasswordExpired):
+    except exceptions.LogonFailure, exceptions.WrongPassword, exceptions.PasswordExpired:
         raise login.rejected(r"login, written as DOMAIN\user if it has a domain, and its password") from None
     except exceptions.SMBAuthenticationError as error:
         raise login.rejected(f"login, password and auth_protocol ({cause_of(error)})") from None

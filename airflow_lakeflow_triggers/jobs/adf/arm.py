@@ -39,7 +39,7 @@ class _Site:
     lenient: bool = False
     secure_at: set[Keys] = field(default_factory=set)
 
-    def below(self, key: str | int, place: Place) -> "_Site":
+    def below(self, key: str | int, place: Place) -> _Site:
         return replace(self, place=place, keys=self.keys if self.trail else (*self.keys, key))
 
 
@@ -56,7 +56,7 @@ class Template:
         given: Mapping[str, Any],
         passed: Map,
         report: Report,
-        parent: "Template | None" = None,
+        parent: Template | None = None,
     ) -> None:
         self._document, self._report, self._parent = document, report, parent
         self._given, self._passed = _by_lower_name(given), _by_lower_name(passed)
@@ -66,15 +66,15 @@ class Template:
         self._budget: Budget = parent._budget if parent else Budget()
         self._depth: int = parent._depth + 1 if parent else 0
 
-    def resources(self, kind: str) -> list["Resource"]:
+    def resources(self, kind: str) -> list[Resource]:
         """Return each of the ``triggers`` or ``pipelines`` that it deploys."""
         return [each for each in self._resources if _kind(each.written) == kind]
 
     @cached_property
-    def _resources(self) -> list["Resource"]:
+    def _resources(self) -> list[Resource]:
         return list(self._deployed_by(self._document))
 
-    def _deployed_by(self, holder: Map) -> Iterator["Resource"]:
+    def _deployed_by(self, holder: Map) -> Iterator[Resource]:
         for written in _resources_in(holder):
             self._budget.spend(written.place, _EXPRESSION_COST, 0)
             is_wanted = _kind(written) in ("triggers", "deployments")
@@ -86,7 +86,7 @@ class Template:
                 yield from self._nested(written.section("properties"))
             yield from self._deployed_by(written)
 
-    def _nested(self, deployment: Map) -> Iterator["Resource"]:
+    def _nested(self, deployment: Map) -> Iterator[Resource]:
         """Yield the resources of a linked template, or of one that is written in place, as Bicep's modules are."""
         if self._depth >= _DEEPEST:
             raise FindingError(deployment.place, "templates deploy each other in a circle. Remove one link.")

@@ -34,15 +34,15 @@ class Call:
     """A function call."""
 
     name: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
 
 
 @dataclass(frozen=True)
 class Access:
     """A property or an item. An optional one gives null where it is missing."""
 
-    target: "Expression"
-    key: "Expression"
+    target: Expression
+    key: Expression
     optional: bool
 
 

@@ -76,7 +76,7 @@ def _check_for_each(task: Task, node: Map, at: Keys) -> None:
     if "{{" not in inputs and "${" not in inputs:
         try:
             is_list = isinstance(json.loads(inputs), list)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             is_list = False
         if not is_list:
             raise FindingError(

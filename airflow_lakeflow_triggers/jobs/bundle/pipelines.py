@@ -102,7 +102,7 @@ def pipeline_for_local_run(task: PipelineTask, at: Keys, draft: Draft) -> Pipeli
     return definition
 
 
-def _find(task: PipelineTask, draft: Draft) -> "_PipelineReader | None":
+def _find(task: PipelineTask, draft: Draft) -> _PipelineReader | None:
     by_id = [
         name.removeprefix("pipelines.")
         for name, each in draft.settings.ids.items()

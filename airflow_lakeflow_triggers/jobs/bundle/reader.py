@@ -100,7 +100,7 @@ def _check_bundle(
             )
 
 
-def _bundled(config: Config, settings: Settings, word: str) -> Iterator[tuple[str, "partial[ProjectEntry]"]]:
+def _bundled(config: Config, settings: Settings, word: str) -> Iterator[tuple[str, partial[ProjectEntry]]]:
     holders: dict[str, list[Map]] = defaultdict(list)
     for key, holder in config.definitions("jobs", word):
         holders[key].append(holder)
@@ -161,7 +161,7 @@ def _page_mark(reply: Map) -> str | None:
 
 def _exported(
     files: DefinitionFiles, config: Config, settings: Settings, word: str
-) -> Iterator[tuple[str, "partial[ProjectEntry]"]]:
+) -> Iterator[tuple[str, partial[ProjectEntry]]]:
     """Yield the jobs of files that hold one job, a ``jobs get`` reply or a ``jobs list`` reply."""
     for document in filter(is_export, files.mentioning(word)):
         listed = document.get("jobs")

@@ -1,7 +1,7 @@
 """A job's ``schedule``, ``trigger``, ``triggers`` and ``continuous``, read into specs."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.errors import DefinitionError
@@ -25,8 +25,6 @@ from airflow_lakeflow_triggers.specs.sql import SqlChange
 from airflow_lakeflow_triggers.specs.sql_condition import SqlCondition
 from airflow_lakeflow_triggers.specs.tables import TableUpdate
 from airflow_lakeflow_triggers.specs.windows import TumblingWindow
-
-S = TypeVar("S", bound=TriggerSpec)
 
 # The file's name for each field of a spec that Databricks calls something else.
 _NAMES = {
@@ -109,7 +107,7 @@ def _options(kind: type[TriggerSpec], body: Map, draft: Draft, *ignored: str) ->
     return {name: value for name, value in renamed.items() if name in kind.model_fields}
 
 
-def _build(kind: type[S], options: dict[str, Any], body: Map) -> S:
+def _build[S: TriggerSpec](kind: type[S], options: dict[str, Any], body: Map) -> S:
     return validate(kind, options, body, {field: name for field, name in _NAMES.items() if field not in body})
 
 

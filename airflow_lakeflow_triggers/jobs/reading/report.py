@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,8 +11,6 @@ from airflow_lakeflow_triggers.errors import FieldError
 from airflow_lakeflow_triggers.jobs.findings import Finding, FindingError, Kind, Place
 from airflow_lakeflow_triggers.jobs.reading.tree import Keys, Map
 from airflow_lakeflow_triggers.specs.base import explain, suggest
-
-M = TypeVar("M", bound=BaseModel)
 
 
 class Report:
@@ -68,7 +66,7 @@ class Report:
             self.blocked = True
 
 
-def validate(model: type[M], data: Any, node: Map, names: dict[str, str] | None = None) -> M:
+def validate[M: BaseModel](model: type[M], data: Any, node: Map, names: dict[str, str] | None = None) -> M:
     """
     Build a model, or raise its first fault at the line where that was written.
 

@@ -37,7 +37,7 @@ class Map(dict[str, Any]):
                 place = getattr(node, "place", place)
         return place
 
-    def section(self, key: str) -> "Map":
+    def section(self, key: str) -> Map:
         """Return an entry that must be a mapping. One that is missing or blank is empty."""
         value = self.get(key)
         if value is None:
@@ -46,14 +46,14 @@ class Map(dict[str, Any]):
             raise FindingError(self.at(key), f'"{key}" must hold keys and values. Check its indentation.')
         return value
 
-    def sections(self, key: str) -> list["Map"]:
+    def sections(self, key: str) -> list[Map]:
         """Return an entry that must be a list of mappings."""
         value = self.get(key) or []
         if not isinstance(value, list) or not all(isinstance(each, Map) for each in value):
             raise FindingError(self.at(key), f'"{key}" must be a list whose items hold keys and values.')
         return value
 
-    def copy(self) -> "Map":
+    def copy(self) -> Map:
         copied = Map(self.place)
         copied.update(self)
         copied.places.update(self.places)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import TypeVar
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
 from airflow_lakeflow_triggers.jobs.findings import Finding
@@ -12,14 +11,12 @@ from airflow_lakeflow_triggers.specs.base import TriggerSpec
 from airflow_lakeflow_triggers.specs.clock import ClockTrigger
 from airflow_lakeflow_triggers.specs.data import DataTrigger
 
-S = TypeVar("S", bound=TriggerSpec)
-
 # After this a schedule drops missed times again, as both products do. Otherwise a cutover that is left in
 # the settings would make every later pause, and every job that is added, run a backlog.
 _CATCHES_UP_FOR = timedelta(days=7)
 
 
-def from_cutover(spec: S, cutover: datetime | None) -> S:
+def from_cutover[S: TriggerSpec](spec: S, cutover: datetime | None) -> S:
     """Return a trigger that starts where the old product stopped, unless it says where it starts."""
     if cutover is None:
         return spec

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any, Literal, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn
 from uuid import uuid4
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, Context
@@ -18,8 +18,6 @@ from airflow_lakeflow_triggers.internals.supervisor import redact
 from airflow_lakeflow_triggers.jobs.runners.submissions import Submission
 from airflow_lakeflow_triggers.jobs.tasks.stopping import heed_caller
 from airflow_lakeflow_triggers.triggers.remote import RemoteRunTrigger, connect
-
-T = TypeVar("T")
 
 _STATE_KEY, _URL_KEY = "remote_run", "run_page_url"
 
@@ -53,14 +51,14 @@ class _Attempt(BaseModel, defer_build=True):
     follows: str | None = None
 
     @classmethod
-    def load(cls, context: Context) -> "_Attempt | None":
+    def load(cls, context: Context) -> _Attempt | None:
         stored = context["task_state_store"].get(_STATE_KEY)
         return cls.model_validate(stored) if stored else None
 
     def save(self, context: Context) -> None:
         context["task_state_store"].set(_STATE_KEY, self.model_dump(mode="json"))
 
-    def successor(self, where: str, max_tries: int) -> "_Attempt":
+    def successor(self, where: str, max_tries: int) -> _Attempt:
         replaces = (self.where, self.run_id) if self.run_id else self.replaces
         return _Attempt(
             where=where, max_tries=max_tries, replaces=replaces, follows=self.run_id or self.follows
@@ -169,7 +167,7 @@ class RemoteOperator(BaseOperator):
             _ask(where, lambda remote: remote.cancel(run_id))
 
 
-def _ask(where: str, question: Callable[[Remote], T]) -> T:
+def _ask[T](where: str, question: Callable[[Remote], T]) -> T:
     """Put a question to a service, waiting for it if need be. An error holds none of the connection's secrets."""
     try:
         remote = connect(where)
@@ -191,7 +189,7 @@ def _start(remote: Remote, submission: Submission, attempt: _Attempt, context: C
     attempt.save(context)
     try:
         return remote.submit(submission.request, attempt.token)
-    except (BusyError, RefusedError):
+    except BusyError, RefusedError:
         attempt.asked_at = None
         attempt.save(context)
         raise

@@ -19,7 +19,7 @@ _ETAG_KEYS = ("ETag", "etag")
 class FsspecSession(Session):
     """Lists without fsspec's cache, which would hide new files."""
 
-    def __init__(self, fs: "AbstractFileSystem") -> None:
+    def __init__(self, fs: AbstractFileSystem) -> None:
         self._fs = fs
 
     def path_of(self, url: str) -> str:

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from enum import Enum, auto
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.sources.stores.base import (
@@ -23,8 +23,6 @@ from airflow_lakeflow_triggers.sources.stores.base import (
     size_of,
     tag_of,
 )
-
-T = TypeVar("T")
 
 _ONE_MICROSECOND = 1000
 
@@ -195,7 +193,7 @@ class ServerStore(Store):
         except FileNotFoundError:
             return False
 
-    def _ask(self, question: Callable[[Session], T], path: str) -> T:
+    def _ask[T](self, question: Callable[[Session], T], path: str) -> T:
         """Use the session. If it was lost since the last time, as idle ones are, use a new one."""
         with self._lock:
             if self._session:
@@ -206,7 +204,7 @@ class ServerStore(Store):
             self._hang_up = weakref.finalize(self, self._session.close)
             return self._ask_once(self._session, question, path)
 
-    def _ask_once(self, session: Session, question: Callable[[Session], T], path: str) -> T:
+    def _ask_once[T](self, session: Session, question: Callable[[Session], T], path: str) -> T:
         try:
             return question(session)
         except FileNotFoundError:

@@ -58,8 +58,8 @@ def deploy(folder, fields, files):
         write(folder / name, dedent(text).lstrip("\n"))
 
 
-def update(folder):
-    project = read_project(folder, {})
+def update(folder, **settings):
+    project = read_project(folder, settings)
     inspect_local_tasks(project)
     assert all(each.kind == "warning" for each in project.all_findings), project.all_findings
     plan = project.entries[0].plan
@@ -143,6 +143,27 @@ def test_pipeline_of_notebooks_runs_and_a_fault_is_named_at_its_line(tmp_path, t
     with pytest.raises(LakeflowError, match=r'second.sql:6: 1 row\(s\) of main.ada.fares break .* "low"'):
         update(tmp_path)
     assert rows(tmp_path, "cheap") == [(1, 1.0, 5.0), (1, 3.0, 7.0)]
+
+
+@pytest.mark.servers
+def test_pipeline_runs_on_the_oldest_python_with_only_the_engines_libraries(tmp_path):
+    source = """
+        import dlt, sys
+        from pyspark.sql.functions import lit
+
+        @dlt.table
+        def landed():
+            files = spark.readStream.format("cloudFiles").option("cloudFiles.format", "json").schema("n long")
+            return files.load("/Volumes/main/shop/landing").select("n", lit(sys.version_info.minor).alias("minor"))
+    """
+    files = {
+        "landed.py": source,
+        "total.sql": "CREATE MATERIALIZED VIEW total AS SELECT sum(n) AS n, max(minor) AS minor FROM landed",
+        "landing/a.json": '{"n": 2}\n{"n": 3}',
+    }
+    deploy(tmp_path, {"libraries": [{"file": {"path": name}} for name in ("landed.py", "total.sql")]}, files)
+    update(tmp_path, python=str(servers.SERVERS / "oldest" / "bin" / "python"))
+    assert rows(tmp_path, "total") == [(5, 11)]
 
 
 @pytest.mark.servers

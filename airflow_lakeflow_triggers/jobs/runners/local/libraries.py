@@ -67,7 +67,7 @@ def describe_interpreter(python: str) -> tuple[dict[str, str], list[str]]:
     """Return the version of each library that an interpreter has, and the folders that hold them."""
     try:
         printed = subprocess.run([python, "-c", _DESCRIBE], capture_output=True, check=True, cwd="/").stdout
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         raise LakeflowError(f"{python} cannot be started. Correct python in lakeflow.yml.") from None
     versions, folders = json.loads(printed)
     return {canonicalize_name(name): version for name, version in versions.items()}, folders

@@ -86,7 +86,7 @@ def run_process(
 
 
 def _pump(
-    process: "subprocess.Popen[bytes]", readers: dict[int, tuple[Callable[[bytes], None], int | None]]
+    process: subprocess.Popen[bytes], readers: dict[int, tuple[Callable[[bytes], None], int | None]]
 ) -> None:
     """Pass on each line until the process has ended. Its children may hold the pipes open for longer."""
     pending = dict.fromkeys(readers, b"")
@@ -109,7 +109,7 @@ def _pump(
                     handle(line)
 
 
-def _stop(process: "subprocess.Popen[bytes]", group: int) -> None:
+def _stop(process: subprocess.Popen[bytes], group: int) -> None:
     if process.poll() is None:
         os.killpg(group, signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):

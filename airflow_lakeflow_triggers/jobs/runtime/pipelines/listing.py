@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import unquote
 
+from airflow_lakeflow_triggers.file_names import UNFINISHED, Test, match_names, match_paths
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.reader_options import FileOptions
 from airflow_lakeflow_triggers.jobs.runtime.spark.globs import literal_url
-from airflow_lakeflow_triggers.sources.filters import Test, match_names, match_paths
 from airflow_lakeflow_triggers.sources.stores.base import from_milliseconds, make_stamp
 from airflow_lakeflow_triggers.sources.stores.writers import inspect_writing
-from airflow_lakeflow_triggers.specs.files import UNFINISHED
 
 _GLOB = re.compile(r"[*?\[{]")
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")

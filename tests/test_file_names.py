@@ -5,7 +5,7 @@ from fsspec.utils import glob_translate
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_lakeflow_triggers.sources.filters import match_paths
+from airflow_lakeflow_triggers.file_names import match_paths
 
 PARTS = st.lists(st.sampled_from(["a", "*", "a*", "*b", "?", "[ab]", "**", "*a*b"]), min_size=1, max_size=4)
 PATHS = st.lists(st.text("ab", min_size=1, max_size=3), min_size=1, max_size=4)
