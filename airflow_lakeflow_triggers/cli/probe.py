@@ -9,6 +9,7 @@ from typing import Any
 from airflow_lakeflow_triggers.cli.output import command, parse_pairs, parse_time, print_changes, print_json
 from airflow_lakeflow_triggers.errors import DefinitionError, SourceError
 from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
+from airflow_lakeflow_triggers.internals.database import read_connections_from_database
 from airflow_lakeflow_triggers.internals.supervisor import redact
 from airflow_lakeflow_triggers.sources.stores.base import Listing
 from airflow_lakeflow_triggers.specs.data import DataTrigger
@@ -23,8 +24,7 @@ from airflow_lakeflow_triggers.watching.sensing import Sensing
 @command
 def run(args: Namespace) -> None:
     """List what changed since a time, or everything."""
-    # As Airflow's own commands do, so that connections are also read from the metadata database.
-    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    read_connections_from_database()
     spec = _spec(args)
     sensing = Sensing(spec, AirflowConnections(), purpose="probe", progress=_counting)
     try:

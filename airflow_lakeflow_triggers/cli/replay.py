@@ -1,6 +1,5 @@
 """``airflow lakeflow replay``: run a past range again, or only what was never run."""
 
-import os
 from argparse import Namespace
 
 from airflow.utils.session import create_session
@@ -10,14 +9,14 @@ from airflow_lakeflow_triggers.calendars.words import counted
 from airflow_lakeflow_triggers.calendars.zones import LAST_MOMENT
 from airflow_lakeflow_triggers.cli.output import command, print_changes, print_json
 from airflow_lakeflow_triggers.cli.windows import parse_range
+from airflow_lakeflow_triggers.internals.database import read_connections_from_database
 from airflow_lakeflow_triggers.internals.replay import DagReplay
 
 
 @command
 def run(args: Namespace) -> None:
     """Queue runs for the changes of a range, with today's filters and batch sizes."""
-    # As Airflow's own commands do, so that connections are also read from the metadata database.
-    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    read_connections_from_database()
     start, end = parse_range(args)
     assert start is not None
     with create_session(scoped=False) as session:

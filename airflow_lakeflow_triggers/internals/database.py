@@ -1,5 +1,6 @@
-"""The times that Airflow's database can hold."""
+"""Airflow's database: the times that it can hold, and its connections."""
 
+import os
 from datetime import UTC, datetime
 
 from airflow import settings
@@ -15,3 +16,8 @@ _ELSEWHERE = Window(datetime.min.replace(tzinfo=UTC), LAST_MOMENT)
 def storable_times() -> Window:
     """Return the first and the last time that a run can have."""
     return _ON_MYSQL if (settings.SQL_ALCHEMY_CONN or "").startswith("mysql") else _ELSEWHERE
+
+
+def read_connections_from_database() -> None:
+    """Have this process look for connections there too, as Airflow's own commands do."""
+    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")

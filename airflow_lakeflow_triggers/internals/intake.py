@@ -31,7 +31,7 @@ from airflow_lakeflow_triggers.internals.asset_state import SessionStore, most_c
 from airflow_lakeflow_triggers.internals.assets import GROUP
 from airflow_lakeflow_triggers.internals.guard import guarded
 from airflow_lakeflow_triggers.stored import ledger_asset
-from airflow_lakeflow_triggers.watching.batches import RECEIPT_KEY, Batch, is_format1
+from airflow_lakeflow_triggers.watching.batches import RECEIPT_KEY, Batch, format1_changes, is_format1
 from airflow_lakeflow_triggers.watching.chain import commit
 from airflow_lakeflow_triggers.watching.conditions import Condition, asset_part
 from airflow_lakeflow_triggers.watching.first_look import FIRST_SEEN_KEY, FirstSeen
@@ -198,7 +198,7 @@ class _Intake:
             unfinished.order_by(DagRun.id.desc()).limit(_MOST_ADOPTED)
         ).all():
             event = self._session.get_one(AssetEvent, event_id)
-            if _is_from_a_watcher(event) and is_format1(event.extra.get("payload")):
+            if _is_from_a_watcher(event) and (changes := format1_changes(event.extra)) is not None:
                 entry = Entry(asset=event.asset.name, event_id=event_id)
-                self._ledger.adopt(plain(run_after), entry, event.extra["payload"]["changes"])
+                self._ledger.adopt(plain(run_after), entry, changes)
             self._session.expire(event, ["extra"])

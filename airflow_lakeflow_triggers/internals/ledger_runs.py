@@ -17,7 +17,7 @@ from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.asset_state import SessionStore
 from airflow_lakeflow_triggers.sources.base import Details
 from airflow_lakeflow_triggers.stored import ledger_asset
-from airflow_lakeflow_triggers.watching.batches import is_format1
+from airflow_lakeflow_triggers.watching.batches import format1_changes
 from airflow_lakeflow_triggers.watching.ledger import RunRecord, run_key
 
 _RUNS_PER_QUERY = 200
@@ -83,10 +83,7 @@ def name_matcher(glob: str) -> Callable[[Details], bool]:
         names = [str(change[field]) for field in _NAMES if field in change]
         # The plain name too, in case it holds a bracket.
         return any(
-            f"/{name}".endswith(f"/{glob}")
-            or name == glob
-            or fnmatchcase(name, glob)
-            or fnmatchcase(name, f"*/{glob}")
+            f"/{name}".endswith(f"/{glob}") or fnmatchcase(name, glob) or fnmatchcase(name, f"*/{glob}")
             for name in names
         )
 
@@ -96,7 +93,5 @@ def name_matcher(glob: str) -> Callable[[Details], bool]:
 def _changes_in_event(session: Session, run: int) -> list[Details]:
     """Return the changes of a run of format 1, for as long as its event lasts."""
     query = select(AssetEvent.extra).join(association_table, association_table.c.event_id == AssetEvent.id)
-    payloads = [
-        extra.get("payload") for extra in session.scalars(query.where(association_table.c.dag_run_id == run))
-    ]
-    return [change for payload in payloads if is_format1(payload) for change in payload.get("changes", ())]
+    extras = session.scalars(query.where(association_table.c.dag_run_id == run))
+    return [change for extra in extras for change in format1_changes(extra) or ()]

@@ -26,7 +26,6 @@ from airflow_lakeflow_triggers.internals.intake import open_ledger
 from airflow_lakeflow_triggers.internals.ledger_runs import ledger_runs, open_ledger_state
 from airflow_lakeflow_triggers.sources.base import Details
 from airflow_lakeflow_triggers.specs.data import DataTrigger, load_trigger
-from airflow_lakeflow_triggers.watching.ledger import RunRecord, run_key
 from airflow_lakeflow_triggers.watching.packing import Entry
 from airflow_lakeflow_triggers.watching.replaying import Replay, ReplayedRun
 from airflow_lakeflow_triggers.watching.tracker import Surroundings
@@ -70,7 +69,7 @@ class DagReplay:
     """
 
     def __init__(self, session: Session, dag_id: str, span: Window, *, missed: bool) -> None:
-        open_ledger_state(session, dag_id)
+        ledger = open_ledger_state(session, dag_id)
         self._dag_id = dag_id
         self._replays: dict[str, Replay] = {}
         self._from_ledger: list[tuple[str, ReplayedRun]] = []
@@ -84,7 +83,6 @@ class DagReplay:
         for run in ledger_runs(session, dag_id, *span) if others and not missed else ():
             for entry in () if run.run_id.startswith(RUN_ID_PREFIX) else run.record.entries:
                 if entry.asset in others and entry.parts:
-                    ledger = open_ledger_state(session, dag_id)
                     changes = [change for part in entry.parts for change in part.read(ledger)]
                     self._from_ledger.append(
                         (entry.asset, ReplayedRun(next(iter(entry.triggers), ""), changes))
@@ -99,10 +97,8 @@ class DagReplay:
     ) -> dict[str, list[Details]]:
         """Queue the runs in this transaction, and return the changes of each by its id."""
         lock_dag(session, self._dag_id)
-        ledger, state = (
-            open_ledger(session, self._dag_id, utc_now()),
-            open_ledger_state(session, self._dag_id),
-        )
+        ledger = open_ledger(session, self._dag_id, utc_now())
+        state = open_ledger_state(session, self._dag_id)
         for asset, run in self._runs(session):
             ledger.run_alone(Entry(asset=asset, triggers=(run.trigger,)), run.changes)
         for asset, replay in self._replays.items():
@@ -123,7 +119,7 @@ class DagReplay:
                 state=DagRunState.QUEUED,
                 session=session,
             )
-            started[run_id] = RunRecord.parse(state.get(run_key(new.run_after))).changes(state)
+            started[run_id] = new.record.changes(state)
         return started
 
     def _runs(self, session: Session) -> list[tuple[str, ReplayedRun]]:

@@ -11,7 +11,7 @@ from airflow_lakeflow_triggers.internals.supervisor import AssetStore
 from airflow_lakeflow_triggers.operators.chosen import chosen_changes, has_chosen_changes
 from airflow_lakeflow_triggers.sources.base import Details
 from airflow_lakeflow_triggers.stored import asset_name, ledger_asset
-from airflow_lakeflow_triggers.watching.batches import is_format1
+from airflow_lakeflow_triggers.watching.batches import format1_changes
 from airflow_lakeflow_triggers.watching.ledger import RunRecord
 
 
@@ -62,8 +62,8 @@ def _before_the_ledger(run: Any) -> RunCause:
     ]
     if events and not proposals:
         return RunCause()
-    if proposals and is_format1(proposals[0].extra.get("payload")):
-        return RunCause(proposals[0].asset.name, None, tuple(proposals[0].extra["payload"]["changes"]))
+    if proposals and (changes := format1_changes(proposals[0].extra)) is not None:
+        return RunCause(proposals[0].asset.name, None, tuple(changes))
     raise AirflowFailException(
         f"Data started this run, but its changes are not in the state of the asset {ledger_asset(run.dag_id)}. "
         "That was cleared, or the DAG was without its triggers for a while. Run them with airflow lakeflow replay."

@@ -18,12 +18,11 @@ from typing import Any
 from airflow.sdk.configuration import conf
 
 from airflow_lakeflow_triggers.errors import SourceError
+from airflow_lakeflow_triggers.watching.stuck import StuckCalls, no_answer
 
-# One more try is allowed beside a call that hangs, and no more: a dead mount must not gather threads.
-_MOST_STUCK = 2
 _IDLE_SECONDS = 120
 
-_Job = tuple["Future[Any]", Callable[[], Any]]
+_Job = tuple[Future[Any], Callable[[], Any]]
 _idle: list[SimpleQueue[_Job]] = []
 _lock = threading.Lock()
 
@@ -75,22 +74,19 @@ class Worker:
     """Runs one trigger's blocking calls, each with a time-out."""
 
     def __init__(self) -> None:
-        self._seconds = time_limit().total_seconds()
-        self._stuck: list[Future[Any]] = []
+        self._time_limit = time_limit()
+        self._stuck = StuckCalls()
 
     async def call[T](self, function: Callable[[], T]) -> T:
         """Return the function's result. After a time-out the call may still be running."""
-        self._stuck = [future for future in self._stuck if not future.done()]
-        if len(self._stuck) < _MOST_STUCK:
+        if self._stuck.has_room():
             future, sleeper = launch(function), Sleeper()
             future.add_done_callback(sleeper.wake)
-            await sleeper.sleep(self._seconds)
+            await sleeper.sleep(self._time_limit.total_seconds())
             if future.done():
                 return future.result()
-            self._stuck.append(future)
-        raise SourceError(
-            f"no answer within {self._seconds:g} s. Check the store, or raise [lakeflow] poll_timeout."
-        )
+            self._stuck.add(future)
+        raise no_answer(self._time_limit)
 
 
 class Sleeper:

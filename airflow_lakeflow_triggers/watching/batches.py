@@ -104,6 +104,12 @@ def is_format1(stored: Any) -> bool:
     return isinstance(stored, dict) and stored.get("version") == 1
 
 
+def format1_changes(extra: Mapping[str, Any]) -> list[Details] | None:
+    """Return the changes in an asset event's ``extra``, if it is of format 1, whose events held them."""
+    payload: Any = extra.get("payload")
+    return payload.get("changes", []) if is_format1(payload) else None
+
+
 class Part(BaseModel):
     """Some changes, stored as one plain list."""
 

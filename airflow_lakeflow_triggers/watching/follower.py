@@ -23,12 +23,11 @@ from airflow_lakeflow_triggers.watching import rules
 from airflow_lakeflow_triggers.watching.backlog import Backlog
 from airflow_lakeflow_triggers.watching.cursors import apply_moves
 from airflow_lakeflow_triggers.watching.sharing import SharingConnections
+from airflow_lakeflow_triggers.watching.stuck import StuckCalls, no_answer
 
 HUNG_AFTER = timedelta(seconds=40)
 """A look that shows no progress for this long is reported, though its result still counts if it comes."""
 
-# One more try is allowed beside a look that hangs, and no more: a dead mount must not gather threads.
-_MOST_STUCK = 2
 _READ_AHEAD = 1000
 
 Launch = Callable[[Callable[[], Any]], "Future[Any]"]
@@ -89,7 +88,7 @@ class Follower:
         self._cursor = cursor
         self._source: Source | None = None
         self._look: _Look | None = None
-        self._stuck: list[Future[Any]] = []
+        self._stuck = StuckCalls()
         self._due = self._alive_at = self._clock()
         self._failure: Exception | None = None
         self._failures = 0
@@ -160,8 +159,7 @@ class Follower:
         source, since, due = self._source, self.since, self.due
         if self._look or since is None or due is None or (if_due and due > self._clock()):
             return
-        self._stuck = [future for future in self._stuck if not future.done()]
-        if len(self._stuck) >= _MOST_STUCK:
+        if not self._stuck.has_room():
             self._due = self._clock() + rules.FASTEST_POLL
             return
         pending = (
@@ -189,11 +187,8 @@ class Follower:
         self._look, self.last_look, self._ended_at = None, look.as_of, self._clock()
         try:
             if not look.future.done():
-                self._stuck.append(look.future)
-                raise SourceError(
-                    f"no answer within {time_limit.total_seconds():g} s. "
-                    "Check the store, or raise [lakeflow] poll_timeout."
-                )
+                self._stuck.add(look.future)
+                raise no_answer(time_limit)
             self._source, poll, ended = look.future.result()
         except Exception as error:
             # Opened afresh next time, so that a mended connection is picked up.

@@ -3,14 +3,13 @@ A DAG's ledger: what has come, and which run has it.
 
 Each committed batch, and each event of an ordinary asset, is an *entry*. It is pending until the DAG's
 condition holds, and is then filed under its run's ``run_after``, which is unique within the DAG. Only the
-scheduler writes here, under the DAG's row lock, in the transaction that creates those runs.
+scheduler and a replay write here, under the DAG's row lock, in the transaction that creates those runs.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 from uuid import uuid4
-
-from pydantic import BaseModel
 
 from airflow_lakeflow_triggers.sources.base import Details
 from airflow_lakeflow_triggers.stored import Format2, StateStore, Transaction
@@ -77,11 +76,17 @@ class RunRecord(Format2):
         return [change for part in self.parts for change in part.read(store)]
 
 
-class NewRun(BaseModel):
-    """A run that must be created in this transaction, and the asset events that led to it."""
+class NewRun(NamedTuple):
+    """A run that must be created in this transaction."""
 
     run_after: datetime
-    event_ids: list[int]
+    record: RunRecord
+
+    @property
+    def event_ids(self) -> list[int]:
+        """The asset events that led to it."""
+        event_ids = dict.fromkeys(entry.event_id for entry in self.record.entries)
+        return [each for each in event_ids if each is not None]
 
 
 class Ledger:
@@ -196,10 +201,7 @@ class Ledger:
         taken = {key: run_after for entry in record.entries for key in entry.triggers}
         self._update(last_run_after=run_after, last_runs=self.summary.last_runs | taken)
         self._store.set(run_key(run_after), record.to_json())
-        event_ids = dict.fromkeys(entry.event_id for entry in record.entries)
-        self._runs.append(
-            NewRun(run_after=run_after, event_ids=[each for each in event_ids if each is not None])
-        )
+        self._runs.append(NewRun(run_after, record))
 
     def _update(self, **fields: object) -> None:
         self.summary = self.summary.model_copy(update=fields)

@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from airflow_lakeflow_triggers.calendars.spans import describe_span
 from airflow_lakeflow_triggers.cli.definition import get_cli_commands
+from airflow_lakeflow_triggers.jobs.reading.settings import SCHEMA_FILE, json_schema
 from airflow_lakeflow_triggers.jobs.settings import Section, Settings
 from airflow_lakeflow_triggers.provider import get_provider_info
 from airflow_lakeflow_triggers.sensors.data import DataSensor
@@ -252,3 +253,4 @@ def text_of(name):
 if __name__ == "__main__":
     for page in WRITERS:
         (DOCS / "reference" / page).write_text(text_of(page))
+    SCHEMA_FILE.write_text(json.dumps(json_schema(), indent=2) + "\n")

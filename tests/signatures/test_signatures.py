@@ -19,10 +19,14 @@ def arguments_of(kind):
     return {each.name for each in found if each.kind is Parameter.KEYWORD_ONLY}
 
 
+def keys_of(arguments):
+    return arguments.__required_keys__ | arguments.__optional_keys__
+
+
 def test_arguments_that_are_passed_on_are_just_those_of_airflow():
-    assert DagArguments.__annotations__.keys() == arguments_of(DAG)
-    assert TaskArguments.__annotations__.keys() == arguments_of(BaseOperator)
-    assert SensorArguments.__annotations__.keys() - TaskArguments.__annotations__.keys() == {
+    assert keys_of(DagArguments) == arguments_of(DAG)
+    assert keys_of(TaskArguments) == arguments_of(BaseOperator)
+    assert keys_of(SensorArguments) - keys_of(TaskArguments) == {
         "deferrable",
         *arguments_of(BaseSensorOperator),
     }
