@@ -137,7 +137,8 @@ def test_directory_bucket_is_listed_with_a_session_and_never_from_a_key(connect)
         delta_location("s3://lake--use1-az4--x-s3/table", "it")
 
 
-def test_large_bucket_is_listed_in_ranges_with_the_same_result(place, monkeypatch):
+@pytest.mark.parametrize("extra", [{}, {"verify": False}], ids=["obstore", "sdk"])
+def test_large_bucket_is_listed_in_ranges_with_the_same_result(place, connect, monkeypatch, extra):
     from airflow_lakeflow_triggers.sources.stores import ranges
 
     monkeypatch.setattr(ranges, "RANGE_KEYS", 3)
@@ -145,8 +146,11 @@ def test_large_bucket_is_listed_in_ranges_with_the_same_result(place, monkeypatc
     for name in files:
         place.put(f"in/{name}")
     place.put("in/b/", b"")
+    connect(with_extra(place.server, **extra))
     store = open_store(f"{place.url}/in", "it")
     first, second = (sorted(store.walk(bool)) for _ in range(2))
-    assert store._ranges._is_in_order
+    assert (store._sdk_lister if extra else store._native_lister)._dividers
+    assert store._sdk_lister._is_in_order
+    assert store._native_lister._is_in_order
     assert [each for each in first if each[0] != "b"] == [each for each in second if each[0] != "b"]
     assert [path for path, _ in second if path != "b"] == files

@@ -9,6 +9,7 @@ from airflow_lakeflow_triggers.errors import SourceError
 from airflow_lakeflow_triggers.hooks.storage import delta_location, open_store
 from airflow_lakeflow_triggers.sources.stores.base import make_stamp, modified_ns
 from tests.contract import places
+from tests.fakes.gcs import fake_gcs, gcs_connection
 from tests.fakes.relay import Relay
 from tests.file_servers import output_of
 from tests.support import append_rows
@@ -108,3 +109,13 @@ def test_deltalake_gets_the_connections_token_and_endpoint(request, service_acco
         assert options["google_base_url"] == relay.url
         assert DeltaTable(url, storage_options=options).version() == version
     assert tokens == {options["google_bearer_token"].encode()}
+
+
+def test_large_bucket_is_listed_in_ranges_that_hold_each_key_once(connect):
+    names = [f"day={n // 500:03}/{n:05}" for n in range(12_000)]
+    with fake_gcs(["in/", *(f"in/{name}" for name in names)]) as bucket:
+        connect(gcs_connection(bucket.url))
+        store = open_store("gs://lake/in", "it")
+        for _ in range(2):
+            assert [path for path, _ in store.walk(bool)] == names
+        assert len({each["startOffset"] for each in bucket.requests if "startOffset" in each}) == 3

@@ -9,6 +9,7 @@ Both give the same stamps, so the switch fires nothing.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import batched
 from typing import Any, NamedTuple, Protocol
 
 from airflow_lakeflow_triggers.errors import SourceError
@@ -23,7 +24,10 @@ from airflow_lakeflow_triggers.sources.stores.base import (
     size_of,
     tag_of,
 )
-from airflow_lakeflow_triggers.sources.stores.ranges import Page, RangeLister, pages_after
+from airflow_lakeflow_triggers.sources.stores.ranges import PAGE_KEYS, Page, RangeLister
+
+_NATIVE_RANGES = 32
+_SDK_RANGES = 10  # As many connections as an SDK keeps open.
 
 
 class Blob(NamedTuple):
@@ -80,7 +84,8 @@ class ObjectStore(Store):
         self._bucket = bucket
         self._prefix = f"{prefix}/" if prefix else ""
         self._native = bucket.native()
-        self._ranges = RangeLister(self._native, self._prefix)
+        self._native_lister = RangeLister(self._native_pages, _NATIVE_RANGES)
+        self._sdk_lister = RangeLister(self._sdk_pages, _SDK_RANGES)
         self._markers: set[tuple[str, Stamp]] = set()
 
     def walk(self, skip: Callable[[str], object]) -> Listing:
@@ -95,17 +100,8 @@ class ObjectStore(Store):
         return self._list_natively(start_after) if self._native else self._list_by_sdk(start_after)
 
     def _list_natively(self, start_after: str | None) -> Listing:
-        pages: Iterator[Page]
-        if start_after is None and self._bucket.starts_at_a_key:
-            pages = self._ranges.pages()
-        else:
-            pages = pages_after(self._native, self._prefix, start_after)
-        cut = len(self._prefix)
         try:
-            for page in pages:
-                for key, stamp in zip(page.keys, page.stamps, strict=True):
-                    if len(key) > cut:
-                        yield key[cut:], stamp
+            yield from self._files(self._native_lister, start_after)
         except Exception as error:
             # obstore gives this no type of its own in a listing.
             if type(error).__name__ == "InvalidPathError" or "Could not parse path" in str(error):
@@ -115,9 +111,36 @@ class ObjectStore(Store):
 
     def _list_by_sdk(self, start_after: str | None) -> Listing:
         with self._explaining():
-            for blob in self._bucket.list(self._prefix, start_after):
-                if not blob.key.endswith("/"):
-                    yield blob.key.removeprefix(self._prefix), self._stamp(blob)
+            yield from self._files(self._sdk_lister, start_after)
+
+    def _files(self, lister: RangeLister, start_after: str | None) -> Listing:
+        can_split = start_after is None and self._bucket.starts_at_a_key
+        cut = len(self._prefix)
+        for page in lister.pages() if can_split else lister.pages_after(start_after):
+            for key, stamp in zip(page.keys, page.stamps, strict=True):
+                if len(key) > cut:
+                    yield key[cut:], stamp
+
+    def _native_pages(self, start_after: str | None) -> Iterator[Page]:
+        from arro3.core import DataType
+
+        for batch in self._native.list(
+            self._prefix or None, offset=start_after, chunk_size=PAGE_KEYS, return_arrow=True
+        ):
+            keys, sizes, etags = (batch[name].to_pylist() for name in ("path", "size", "e_tag"))
+            microseconds = batch["last_modified"].cast(DataType.int64()).to_pylist()
+            stamps = [
+                make_stamp(size, moment // 10**6 * 10**9, etag or "")
+                for size, moment, etag in zip(sizes, microseconds, etags, strict=True)
+            ]
+            yield Page(keys, sizes, stamps)
+
+    def _sdk_pages(self, start_after: str | None) -> Iterator[Page]:
+        for batch in batched(self._bucket.list(self._prefix, start_after), PAGE_KEYS, strict=False):
+            files = [blob for blob in batch if not blob.key.endswith("/")]
+            yield Page(
+                [each.key for each in files], [each.size for each in files], list(map(self._stamp, files))
+            )
 
     def _stamp(self, blob: Blob) -> Stamp:
         # In whole seconds, which is all that a HEAD request gives.

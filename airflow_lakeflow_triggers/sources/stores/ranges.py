@@ -7,18 +7,17 @@ between them all at once. They cover every possible key, whatever has been added
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from airflow_lakeflow_triggers.sources.stores.base import Stamp, make_stamp
+from airflow_lakeflow_triggers.sources.stores.base import Stamp
 
 PAGE_KEYS = 1000
 RANGE_KEYS = 3800
 """A little under four pages, so that a range which has grown somewhat takes no more requests."""
 
-_RANGES_AT_ONCE = 32
 # A store that only resembles S3 may list some keys out of order, which only a listing in one piece is sure to show.
 _LISTINGS_BETWEEN_CHECKS = 20
 
@@ -31,26 +30,20 @@ class Page(NamedTuple):
     stamps: list[Stamp]
 
 
-def pages_after(native: Any, prefix: str, start_after: str | None) -> Iterator[Page]:
-    """List an obstore store in one piece."""
-    from arro3.core import DataType
-
-    for batch in native.list(prefix or None, offset=start_after, chunk_size=PAGE_KEYS, return_arrow=True):
-        keys, sizes, etags = (batch[name].to_pylist() for name in ("path", "size", "e_tag"))
-        microseconds = batch["last_modified"].cast(DataType.int64()).to_pylist()
-        stamps = [
-            make_stamp(size, moment // 10**6 * 10**9, etag or "")
-            for size, moment, etag in zip(sizes, microseconds, etags, strict=True)
-        ]
-        yield Page(keys, sizes, stamps)
+PagesAfter = Callable[[str | None], Iterator[Page]]
+"""Lists a prefix in one piece, from a key or from its start. It may include the keys up to that one."""
 
 
 class RangeLister:
-    """Lists one prefix of an obstore store, again and again."""
+    """
+    Lists one prefix, again and again.
 
-    def __init__(self, native: Any, prefix: str) -> None:
-        self._native = native
-        self._prefix = prefix
+    :param at_once: How many ranges may be listed at a time.
+    """
+
+    def __init__(self, pages_after: PagesAfter, at_once: int) -> None:
+        self.pages_after = pages_after
+        self._at_once = at_once
         self._dividers: list[str] = []
         self._is_in_order = True
         self._listings = 0
@@ -61,7 +54,7 @@ class RangeLister:
         if self._dividers and self._is_in_order and self._listings % _LISTINGS_BETWEEN_CHECKS:
             pages = self._in_ranges()
         else:
-            pages = pages_after(self._native, self._prefix, None)
+            pages = self.pages_after(None)
         dividers: list[str] = []
         last, until_divider = "", RANGE_KEYS
         for page in pages:
@@ -77,16 +70,16 @@ class RangeLister:
     def _in_ranges(self) -> Iterator[Page]:
         ranges = deque(zip([None, *self._dividers], [*self._dividers, None], strict=True))
         running: deque[Future[list[Page]]] = deque()
-        with ThreadPoolExecutor(_RANGES_AT_ONCE, "lakeflow-listing") as pool:
+        with ThreadPoolExecutor(self._at_once, "lakeflow-listing") as pool:
             while ranges or running:
                 # No more than these are held in memory.
-                while ranges and len(running) < _RANGES_AT_ONCE:
+                while ranges and len(running) < self._at_once:
                     running.append(pool.submit(self._range, *ranges.popleft()))
                 yield from running.popleft().result()
 
     def _range(self, after: str | None, last: str | None) -> list[Page]:
         pages = []
-        for page in pages_after(self._native, self._prefix, after):
+        for page in self.pages_after(after):
             pages.append(_within(page, after, last))
             if last is not None and page.keys and page.keys[-1] >= last:
                 break

@@ -1,11 +1,13 @@
 """Listing in parallel, with obstore and a fake S3."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 from obstore.store import S3Store
 
-from airflow_lakeflow_triggers.sources.stores.ranges import RangeLister
+from airflow_lakeflow_triggers.errors import SourceError
+from airflow_lakeflow_triggers.sources.stores.objects import ObjectStore
 from tests.fakes.s3 import FakeS3
 
 
@@ -14,13 +16,15 @@ def bucket():
     with FakeS3([f"in/day={n // 500:03}/{n:05}" for n in range(12_000)]) as bucket:
         keys = {"access_key_id": "dummy", "secret_access_key": "dummy", "region": "us-east-1"}
         native = S3Store("lake", endpoint=bucket.url, client_options={"allow_http": True}, **keys)
-        bucket.lister = RangeLister(native, "in/")
+        bucket.store = ObjectStore(
+            SimpleNamespace(native=lambda: native, starts_at_a_key=True, login="It"), "in"
+        )
         yield bucket
 
 
 def look(bucket):
     bucket.requests.clear()
-    return [key for page in bucket.lister.pages() for key in page.keys]
+    return [f"in/{path}" for path, _ in bucket.store.walk(bool)]
 
 
 def starts(bucket):
@@ -49,7 +53,7 @@ def test_each_key_is_listed_once_whatever_has_changed(bucket):
 def test_range_that_fails_fails_the_listing(bucket):
     look(bucket), look(bucket)
     bucket.failing = starts(bucket)[1]
-    with pytest.raises(Exception, match="403"):
+    with pytest.raises(SourceError, match="403"):
         look(bucket)
 
 
