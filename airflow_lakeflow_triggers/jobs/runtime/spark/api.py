@@ -18,6 +18,7 @@ from pyspark.sql.connect.readwriter import DataFrameReader, DataFrameWriter
 from pyspark.sql.connect.session import SparkSession
 
 from airflow_lakeflow_triggers.jobs.runtime.spark import statements
+from airflow_lakeflow_triggers.jobs.runtime.spark.corrected_plans import correcting
 from airflow_lakeflow_triggers.jobs.runtime.spark.definitions import check_property, require_location
 from airflow_lakeflow_triggers.jobs.runtime.spark.reads import read_paths
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import (
@@ -28,13 +29,13 @@ from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import (
 )
 from airflow_lakeflow_triggers.jobs.runtime.spark.resolving import Namespace
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import name_parts, quoted
-from airflow_lakeflow_triggers.jobs.runtime.spark.time_texts import casting_texts
 from airflow_lakeflow_triggers.jobs.runtime.spark.times import FROM_NUMBERS, casting, with_casts
 from airflow_lakeflow_triggers.jobs.runtime.spark.writes import check_csv_quotes, write_delta
 
 _SET, _EXPRESSION = RuntimeConf.set, SQLExpression.__init__
 _PLANS: dict[Any, Any] = {
-    step: step.plan for step in (plan.Project, plan.WithColumns, plan.Filter, plan.Aggregate, plan.Sort)
+    step: step.plan
+    for step in (plan.Project, plan.WithColumns, plan.Filter, plan.Aggregate, plan.Sort, plan.Join)
 }
 
 
@@ -54,7 +55,7 @@ def use_warehouse(names: Namespace) -> None:
         SparkSession: {"sql": sql, "catalog": WarehouseCatalog(names), "readStream": _refused("readStream")},
         SQLExpression: {"__init__": lambda expression, expr: _EXPRESSION(expression, with_casts(expr))},
         functions: {name: casting(getattr(functions, name)) for name in FROM_NUMBERS},
-        **{step: {"plan": casting_texts(make_plan)} for step, make_plan in _PLANS.items()},
+        **{step: {"plan": correcting(make_plan)} for step, make_plan in _PLANS.items()},
         RuntimeConf: {"set": set_conf},
         DataFrameReader: _reader_methods(names),
         DataFrameWriter: _writer_methods(names),

@@ -25,6 +25,8 @@ REFUSED_ATTRIBUTES = {
     "overwritePartitions": "Use the option replaceWhere.",
     "mergeInto": "Use MERGE INTO in spark.sql().",
     "bucketBy": "Remove it.",
+    "percentile_approx": "Use percentile.",
+    "approx_percentile": "Use percentile.",
 }
 
 _SHARED_OPTIONS = {"path", "mode", "encoding", "charset", "multiline", "linesep", "compression"}
@@ -63,7 +65,8 @@ _REFUSED_STATEMENTS = re.compile(
     re.IGNORECASE,
 )
 _REFUSED_FUNCTIONS = re.compile(
-    r"\b(read_files|cloud_files|table_changes|input_file_name|current_user|session_user)(?=\s*\()",
+    r"\b(read_files|cloud_files|table_changes|input_file_name|current_user|session_user"
+    r"|percentile_approx|approx_percentile)(?=\s*\()",
     re.IGNORECASE,
 )
 _QUOTES_AND_COMMENTS = re.compile(

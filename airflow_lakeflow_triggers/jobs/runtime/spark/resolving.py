@@ -10,6 +10,7 @@ from pyspark.errors import AnalysisException
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
+from airflow_lakeflow_triggers.jobs.runtime.spark.corrected_sql import corrected_statement
 from airflow_lakeflow_triggers.jobs.runtime.spark.engine import Engine
 from airflow_lakeflow_triggers.jobs.runtime.spark.json_files import infer_json
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
@@ -23,7 +24,6 @@ from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
     tokens_of,
 )
 from airflow_lakeflow_triggers.jobs.runtime.spark.temporary_views import TemporaryViews
-from airflow_lakeflow_triggers.jobs.runtime.spark.time_texts import with_text_casts
 from airflow_lakeflow_triggers.jobs.runtime.spark.times import (
     in_session_zone,
     require_utc,
@@ -123,7 +123,7 @@ class Namespace:
                 edits.append(Edit(*span_of(table.parts), target))
             elif not table.find_ancestor(exp.Hint):
                 edits.append(Edit(*span_of(table.parts), self._source(table)))
-        return with_text_casts(self.engine, with_casts(edited(sql, edits)))
+        return corrected_statement(self.engine, with_casts(edited(sql, edits)))
 
     def _source(self, table: exp.Table) -> str:
         parts = [each.name for each in table.parts]

@@ -43,7 +43,12 @@ def parse(sql: str) -> Any:
     try:
         return sqlglot.parse_one(sql, DIALECT)
     except SqlglotError as error:
-        raise LakeflowError(f"This SQL cannot be read: {error}") from None
+        raise unreadable(error) from None
+
+
+def unreadable(error: SqlglotError) -> LakeflowError:
+    """Return the error for SQL that cannot be parsed."""
+    return LakeflowError(f"This SQL cannot be read: {error}")
 
 
 def tokens_of(sql: str) -> list[Token]:

@@ -10,6 +10,7 @@ import pytest
 from deltalake import DeltaTable
 
 from airflow_lakeflow_triggers.jobs.runtime.runtime import Runtime
+from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 from airflow_lakeflow_triggers.jobs.runtime.warehouse import INITIAL_CATALOG
 
 ROOT = Path(sys.argv[1])
@@ -247,6 +248,28 @@ def check_timestamp_becomes_sparks_text():
     spark.sql("CREATE TABLE u (x STRING)")
     spark.sql("INSERT INTO u SELECT concat_ws('|', n, ts) FROM t")
     assert rows(spark.table("u")) == [(f"1|{text}",)]
+
+
+def check_changed_rows_get_sparks_quotients():
+    script("""
+        CREATE TABLE t AS SELECT 1 id, CAST(2 AS DECIMAL(20, 10)) x, CAST(2 AS DECIMAL(5, 0)) n, md5('a') hash;
+        UPDATE t SET x = n / 3 WHERE nvl(n, 0) / 3 > 0.66666
+    """)
+    assert rows("SELECT string(x) FROM t") == [("0.6666670000",)]
+    spark.sql(
+        "MERGE INTO t USING (SELECT 1 id, 1.0 y) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET x = s.y / 7"
+    )
+    assert rows("SELECT string(x) FROM t") == [("0.1428570000",)]
+
+
+def check_functions_that_cannot_be_corrected_are_refused():
+    from pyspark.sql import functions as sf
+
+    for sql in ("percentile_approx(1, 0.5)", "format_number(1.25, 1)", "array_join(array(now()), ',')"):
+        with pytest.raises(InexactError, match=sql.partition("(")[0]):
+            spark.range(1).selectExpr(sql).collect()
+    with pytest.raises(InexactError, match="Use percentile"):
+        spark.range(1).select(sf.approx_percentile("id", 0.5)).collect()
 
 
 if __name__ == "__main__":
