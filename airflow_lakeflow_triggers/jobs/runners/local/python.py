@@ -1,5 +1,6 @@
 """Starts the process in which a task's Python runs, and answers its requests."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -66,9 +67,12 @@ def run_python(
         except LakeflowError as error:
             return str(error), None
 
-    command = [interpreter(call, pip_lines), str(Path(runtime.__file__).with_name("child.py"))]
+    python = interpreter(call, pip_lines)
+    command = [python, str(Path(runtime.__file__).with_name("child.py"))]
+    # PySpark's workers and shell cells start "python3", which must be the task's own.
+    path = os.pathsep.join(filter(None, [os.path.dirname(python), *os.get_exec_path()]))
     try:
-        run_process(command, folder, environment(call), call.log, answer)
+        run_process(command, folder, {"PATH": path, **environment(call)}, call.log, answer)
     except ProcessError as error:
         if failures:
             raise ProcessError(error.status, failures[-1]) from None
