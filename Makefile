@@ -16,7 +16,7 @@ test: .venv/ready
 
 test-all: .venv/ready .venv-all/ready
 	.ci/install-servers
-	.venv-all/bin/pytest -m servers --numprocesses 3 --dist loadfile --durations 15
+	.venv-all/bin/pytest -m servers --numprocesses 3 --dist loadfile --no-loadscope-reorder --durations 15
 
 test-lowest: .venv-lowest/ready
 	.venv-lowest/bin/pytest $(UNIT)

@@ -80,6 +80,7 @@ def test_empty_blob_that_gets_its_content_runs_the_dag_once_with_its_name(airflo
     assert ingested == ["landing/sales/first.csv", "landing/sales/eu/{{ 1 }} é.CSV"]
 
 
+@pytest.mark.timeout(900)
 def test_2000_blobs_at_once_get_2000_runs_each_with_its_own_name(airflow, landing, database):
     """The runs are created and left waiting for a pool: their 6,000 tasks would take an hour."""
     airflow.api("pools/default_pool", "PATCH", {"slots": 0}, update_mask="slots")
