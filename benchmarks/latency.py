@@ -2,6 +2,7 @@
 
 import random
 import time
+from pathlib import Path
 from statistics import median
 
 from benchmarks.dagster_peer import dagster
@@ -27,6 +28,15 @@ resources:
     job:
       trigger: {{file_arrival: {{url: {SCRATCH}/job}}}}
       tasks: [{{task_key: work, spark_python_task: {{python_file: note.py}}}}]
+"""
+STAGES = """
+SELECT event.timestamp, changes.queued_dttm, changes.end_date, work.queued_dttm, work.start_date
+FROM dag_run AS run
+JOIN dagrun_asset_event AS link ON link.dag_run_id = run.id
+JOIN asset_event AS event ON event.id = link.event_id
+JOIN task_instance AS changes ON (changes.dag_id, changes.run_id, changes.task_id) = (run.dag_id, run.run_id, 'changes')
+JOIN task_instance AS work ON (work.dag_id, work.run_id, work.task_id) = (run.dag_id, run.run_id, 'work')
+WHERE run.dag_id = %s ORDER BY run.run_after
 """
 ROUNDS = 7
 
@@ -77,12 +87,30 @@ def new_file(name):
     return name, land
 
 
+def report_stages(database, dag_id):
+    """Say where the time went, from the time of each run's file and the times that Airflow stored."""
+    runs = database.rows(STAGES, dag_id)
+    landed = [int(Path(run[0]["path"]).name) / 1e9 for run in database.batches(dag_id)]
+    moments = [[at, *(each.timestamp() for each in run)] for at, run in zip(landed, runs, strict=True)][1:]
+    stages = (
+        "the file settles, and the triggerer passes the event on",
+        "the scheduler wakes, and queues changes",
+        "changes runs",
+        "the scheduler wakes, and queues the user's task",
+        "that task starts",
+    )
+    figures = {"in all": median(run[-1] - run[0] for run in moments)}
+    for number, stage in enumerate(stages):
+        figures[stage] = median(run[number + 1] - run[number] for run in moments)
+    report("The stages of FileArrival, each a median", figures)
+
+
 if __name__ == "__main__":
     write(SCRATCH / "job.yml", JOB)
     write(SCRATCH / "note.py", f"open({str(SCRATCH / 'job.began')!r}, 'w').close()")
     for name in ("files", "job", "sensor"):
         (SCRATCH / name).mkdir()
-    with running(DAGS) as (airflow, _), dagster():
+    with running(DAGS) as (airflow, database), dagster():
         for dag_id in ("files", "table", "job"):
             airflow.watching(dag_id)
 
@@ -99,3 +127,4 @@ if __name__ == "__main__":
             "limit: a run started over REST": floor(airflow),
         }
         compare("From a local change to the user's code", contestants)
+        report_stages(database, "files")

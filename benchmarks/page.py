@@ -1,5 +1,5 @@
 """
-The status page with 500 DAGs and 100,000 firings, on PostgreSQL, beside Airflow's own list of DAGs.
+The status page and the commands with 500 DAGs and 100,000 firings, on PostgreSQL, beside Airflow's own list of DAGs.
 
 Only the API server runs. The DAGs are parsed as usual, and their runs and ledgers are written directly.
 """
@@ -120,5 +120,17 @@ if __name__ == "__main__":
 
         report(
             "500 DAGs and 100,000 firings",
-            race({name: partial(load, *each) for name, each in pages.items()}, 3),
+            race({name: partial(load, *each) for name, each in pages.items()}, 5),
         )
+        commands = (
+            "lakeflow status",
+            "lakeflow history dag_1",
+            "lakeflow history dag_0 --path orders-0-0.csv",
+            "lakeflow windows dag_499",
+            "pools list",
+        )
+        contestants = {
+            f"airflow {each}": partial(airflow.cli, *each.split(), check=False) for each in commands
+        }
+        assert "run_0" in contestants["airflow lakeflow history dag_0 --path orders-0-0.csv"]().stdout
+        report("Commands on the same database. The last is the limit for any", race(contestants, 3))

@@ -32,6 +32,7 @@ def idle_step(spec):
     """Return a function that takes one idle step of a watcher that has its baseline."""
     world = World(spec.model_copy(update={"since": spec.since or World(spec).now()}))
     assert world.wait(1) == []
+    assert world.health["last_good_poll"], world.health
     return lambda: world.wait(60)
 
 

@@ -1,24 +1,27 @@
-"""A look at a large bucket when each request takes 50 ms. A fake S3 answers, so that the server's CPU is not timed."""
+"""A look at a large bucket when each request takes 50 ms. Fake servers answer, so that their CPU is not timed."""
 
 import json
 import multiprocessing
 import os
 
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import storage
 from obstore.store import S3Store
 
 from airflow_lakeflow_triggers import FileArrival
 from benchmarks.measure import race, report
 from benchmarks.polls import idle_step
 from tests import servers
+from tests.fakes.gcs import fake_gcs, gcs_connection
 from tests.fakes.s3 import FakeS3
 
 OBJECTS = 100_000
 
 
-def serve(pipe):
+def serve(fake, pipe):
     """Send the server's URL, and then, when asked, how many requests it has had since."""
     keys = [f"in/day={n // 1000:03}/part-{n * 2654435761 % 2**32:08x}.parquet" for n in range(OBJECTS)]
-    with FakeS3(sorted(keys), delay=0.05) as bucket:
+    with fake(sorted(keys), delay=0.05) as bucket:
         pipe.send(bucket.url)
         while pipe.recv():
             pipe.send(len(bucket.requests))
@@ -33,16 +36,33 @@ def requests_of(pipe, function):
     return count
 
 
-if __name__ == "__main__":
-    pipe, other_end = multiprocessing.Pipe()
-    multiprocessing.Process(target=serve, args=(other_end,), daemon=True).start()
-    url = pipe.recv()
-    os.environ["AIRFLOW_CONN_SLOW"] = json.dumps(servers.aws_connection(url))
+def obstore_listing(url):
     keys = {"access_key_id": servers.KEY, "secret_access_key": servers.SECRET, "region": "us-east-1"}
-    plain = S3Store("lake", endpoint=url, client_options={"allow_http": True}, **keys)
+    store = S3Store("lake", endpoint=url, client_options={"allow_http": True}, **keys)
+    return lambda: store.list("in", return_arrow=True).collect()
+
+
+def google_listing(url):
+    client = storage.Client("p", AnonymousCredentials(), client_options={"api_endpoint": url})
+    return lambda: list(client.list_blobs("lake", prefix="in/"))
+
+
+def compare(scheme, fake, connection, peer, listing):
+    pipe, other_end = multiprocessing.Pipe()
+    multiprocessing.Process(target=serve, args=(fake, other_end), daemon=True).start()
+    url = pipe.recv()
+    os.environ["AIRFLOW_CONN_SLOW"] = json.dumps(connection(url))
     contestants = {
-        "watcher": idle_step(FileArrival("s3://lake/in", conn_id="slow", poll_interval=60)),
-        "obstore's plain listing, into Arrow": lambda: plain.list("in", return_arrow=True).collect(),
+        "watcher": idle_step(FileArrival(f"{scheme}://lake/in", conn_id="slow", poll_interval=60)),
+        peer: listing(url),
     }
-    report(f"Idle look at {OBJECTS:,} objects in dated folders, 50 ms a request", race(contestants, 5))
+    report(
+        f"Idle look at {OBJECTS:,} objects in dated folders on {scheme}://, 50 ms a request",
+        race(contestants, 5),
+    )
     report("Its requests", {name: requests_of(pipe, each) for name, each in contestants.items()}, "requests")
+
+
+if __name__ == "__main__":
+    compare("s3", FakeS3, servers.aws_connection, "obstore's plain listing, into Arrow", obstore_listing)
+    compare("gs", fake_gcs, gcs_connection, "the plain listing of Google's SDK", google_listing)
