@@ -36,9 +36,8 @@ def test_hung_look_shows_within_a_minute_gathers_no_threads_and_holds_up_no_othe
     assert (hanging.looks, len(world.alarms)) == (2, 1)
     hanging.put("b")
     hanging.answers.set()
-    for future in (
-        next(iter(world.watchers.values()))._running[0].tracker.followers[specs[0].places[0]]._stuck
-    ):
+    followers = next(iter(world.watchers.values()))._running[0].tracker.followers
+    for future in followers[specs[0].places[0]]._stuck._calls:
         future.result(30)
     assert world.names(100) == [["b"]]
     assert world.health["error"] is None
