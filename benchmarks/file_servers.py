@@ -26,7 +26,8 @@ def compare(scheme, server, conn_type, user):
     os.environ["AIRFLOW_CONN_IT"] = json.dumps(
         {"conn_type": conn_type, "login": user, "extra": extra, **place}
     )
-    peer = fsspec.filesystem(scheme, username=user, use_listings_cache=False, **place, **keys)
+    peer = fsspec.filesystem(scheme, username=user, **place, **keys)
+    peer.dircache.use_listings_cache = False
     for count, per_folder in ((100, 100), (20_000, 200)):
         folder = make_files(server.files / str(count), count, per_folder)
         path = f"/drop/{count}" if scheme == "smb" else str(folder)

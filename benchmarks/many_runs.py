@@ -11,29 +11,34 @@ from benchmarks.measure import SCRATCH, report
 from benchmarks.polls import make_files
 from demo.sandbox import wait_for
 
-RUNS = 1000
+RUNS, EMPTY_RUNS = 1000, 200
 DAGS = f"""
 from datetime import UTC, datetime, timedelta
 from airflow.timetables.interval import DeltaDataIntervalTimetable
 
 START, HOUR = datetime(2026, 1, 1, tzinfo=UTC), timedelta(hours=1)
+
+def windows(name, count, add_task):
+    with LakeflowDag(name, TumblingWindow(START, HOUR, START + count * HOUR), is_paused_upon_creation=True):
+        add_task()
+    hours = dict(schedule=DeltaDataIntervalTimetable(HOUR), start_date=START, end_date=START + (count - 1) * HOUR)
+    with DAG(f"plain_{{name}}", **hours, catchup=True, max_active_runs=50, is_paused_upon_creation=True):
+        add_task()
+
+windows("windows", {RUNS}, work)
+windows("empty", {EMPTY_RUNS}, lambda: EmptyOperator(task_id="last"))
 with LakeflowDag("files", FileArrival(DATA / "files", per_file=True)):
     EmptyOperator(task_id="last")
 with DAG("plain_files", max_active_runs=16, is_paused_upon_creation=True):
     work() >> EmptyOperator(task_id="last")
-with LakeflowDag("windows", TumblingWindow(START, HOUR, START + {RUNS} * HOUR), is_paused_upon_creation=True):
-    EmptyOperator(task_id="last")
-hours = dict(schedule=DeltaDataIntervalTimetable(HOUR), start_date=START, end_date=START + {RUNS - 1} * HOUR, catchup=True)
-with DAG("plain_windows", **hours, max_active_runs=50, is_paused_upon_creation=True):
-    EmptyOperator(task_id="last")
 """
 
 
-def seconds(database, dag_id, start):
+def seconds(database, dag_id, start, count=RUNS):
     began = time.monotonic()
     start()
     query = "SELECT count(*) FROM dag_run WHERE dag_id = %s AND state = 'success'"
-    wait_for(lambda: database.rows(query, dag_id)[0][0] == RUNS, dag_id, 3600, 1)
+    wait_for(lambda: database.rows(query, dag_id)[0][0] == count, dag_id, 3600, 1)
     return time.monotonic() - began
 
 
@@ -41,16 +46,18 @@ if __name__ == "__main__":
     staged = make_files(SCRATCH / "staged", RUNS)
     with running(DAGS, AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME=0) as (airflow, database):
 
-        def unpaused(dag_id):
+        def unpaused(dag_id, count=RUNS):
             return seconds(
-                database, dag_id, lambda: airflow.api(f"dags/{dag_id}", "PATCH", {"is_paused": False})
+                database, dag_id, lambda: airflow.api(f"dags/{dag_id}", "PATCH", {"is_paused": False}), count
             )
 
         airflow.watching("files")
-        report(
-            f"{RUNS:,} independent windows",
-            {"TumblingWindow": unpaused("windows"), "catchup=True": unpaused("plain_windows")},
-        )
+        for name, count, task in (("empty", EMPTY_RUNS, "an empty"), ("windows", RUNS, "a Python")):
+            figures = {
+                "TumblingWindow": unpaused(name, count),
+                "catchup=True": unpaused(f"plain_{name}", count),
+            }
+            report(f"{count:,} independent windows of {task} task", figures)
         figures = {"per_file=True": seconds(database, "files", lambda: staged.rename(SCRATCH / "files"))}
         for _ in range(RUNS):
             airflow.api("dags/plain_files/dagRuns", "POST", {"logical_date": None})

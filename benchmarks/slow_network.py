@@ -61,6 +61,7 @@ def compare(scheme, fake, connection, peer, listing):
         race(contestants, 5),
     )
     report("Its requests", {name: requests_of(pipe, each) for name, each in contestants.items()}, "requests")
+    pipe.send(False)
 
 
 if __name__ == "__main__":

@@ -21,11 +21,14 @@ Overview = dict[str, list[dict[str, Any]]]
 DAG_LISTS = ("watchers", "windows", "schedules")
 
 
-def overview(session: Session, dag_ids: Collection[str] | None = None, reader: Reader = ANYONE) -> Overview:
+def overview(
+    session: Session, dag_ids: Collection[str] | None = None, reader: Reader = ANYONE, windows_about: str = ""
+) -> Overview:
     """
     Return plain JSON: each of ``DAG_LISTS``, the worst first, and under "airflow" the problems of no one DAG.
 
     :param dag_ids: The only DAGs to tell of.
+    :param windows_about: Leave out the window DAGs whose name and description lack this text. Each takes queries.
     """
     files = list(broken_files(session, reader))
     broken = {dag_id: file for file in files for dag_id in file.dag_ids}
@@ -35,10 +38,13 @@ def overview(session: Session, dag_ids: Collection[str] | None = None, reader: R
         # A stale DAG whose file imports was removed on purpose.
         return is_wanted and (not dag.is_stale or dag.dag_id in broken)
 
+    def is_about(dag: DagModel) -> bool:
+        return is_shown(dag) and windows_about.lower() in f"{dag.dag_id} {dag.timetable_description}".lower()
+
     faults = scheduling_faults(session)
     found = {
         "watchers": watchers(session, is_shown, faults, broken),
-        "windows": window_dags(session, is_shown, faults, broken, reader.hidden),
+        "windows": window_dags(session, is_about, faults, broken, reader.hidden),
         "schedules": clock_dags(session, is_shown, faults, broken),
     }
     for entries in found.values():

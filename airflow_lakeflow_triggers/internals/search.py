@@ -12,7 +12,7 @@ from airflow.models.asset import AssetModel
 from airflow.models.asset_state_store import AssetStateStoreModel as Row
 from airflow.models.dagrun import DagRun
 from airflow.utils.types import DagRunType
-from sqlalchemy import select
+from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from airflow_lakeflow_triggers.calendars.zones import plain
@@ -34,7 +34,6 @@ MOST_HITS = 50
 
 _MOST_PARTS = 500
 _MOST_CURSOR_ENTRIES = 200_000
-_RECORDS_PER_QUERY = 2000
 
 Fate = Literal["taken", "held", "pending", "unmatched", "marker", "passed", "forgotten"]
 """``pending`` is in the ledger without a run, and ``forgotten`` is dealt with but in no run that is left."""
@@ -163,14 +162,17 @@ class Search:
         self._found.has_more |= len(parts) == _MOST_PARTS
 
     def _runs_with(self, dag_id: str, parts: set[str]) -> dict[str, _Run]:
-        """Return each part's run. A part does not know it, so the records are read."""
+        """Return each part's run. A part does not know it, so the database sifts the records."""
+        records = select(Row.key, Row.value).where(
+            Row.asset_id == self._asset_ids[ledger_asset(dag_id)],
+            Row.key.startswith(RUN_PREFIX),
+            or_(*(Row.value.contains(json.dumps(part), autoescape=True) for part in parts)),
+        )
         times: dict[str, datetime] = {}
-        for key, record in self._records(dag_id):
-            its_parts = {part["key"] for entry in record.get("entries", ()) for part in entry["parts"]}
-            for _, run_after in runs_among([key]) if its_parts & parts else ():
+        for key, value in self._session.execute(records):
+            its_parts = {part["key"] for entry in json.loads(value)["entries"] for part in entry["parts"]}
+            for _, run_after in runs_among([key]):
                 times.update(dict.fromkeys(its_parts & parts, run_after))
-            if len(times) == len(parts):
-                break
         query = select(DagRun.run_after, DagRun.run_id, DagRun.state).where(
             DagRun.dag_id == dag_id,
             DagRun.run_type == DagRunType.ASSET_TRIGGERED,
@@ -181,17 +183,6 @@ class Search:
             for at, run_id, state in self._session.execute(query)
         }
         return {part: runs.get(at, _Run(at)) for part, at in times.items()}
-
-    def _records(self, dag_id: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Yield a ledger's records of runs, newest first."""
-        query = select(Row.key, Row.value).where(
-            Row.asset_id == self._asset_ids[ledger_asset(dag_id)], Row.key.startswith(RUN_PREFIX)
-        )
-        query = query.order_by(Row.key.desc()).limit(_RECORDS_PER_QUERY)
-        rows = self._session.execute(query).all()
-        while rows:
-            yield from ((key, json.loads(value)) for key, value in rows)
-            rows = self._session.execute(query.where(Row.key < rows[-1].key)).all()
 
     def _in_cursors(self) -> Iterator[Hit]:
         """Yield what watchers have dealt with. Cursors are compressed, so only so much is read, smallest first."""

@@ -7,7 +7,8 @@ which takes no lock, in case it is deleted before then.
 """
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from airflow.models.dagrun import DagRun
@@ -40,7 +41,10 @@ class RecordKeeper:
         self._dag_id = dag_id
         self._grid = grid
         self._history = History(session, dag_id)
-        self._store = SessionStore.named(session, windows_asset(dag_id))
+
+    @cached_property
+    def _store(self) -> SessionStore | None:
+        return SessionStore.named(self._session, windows_asset(self._dag_id))
 
     def stored(self) -> WindowRecord:
         """Return the record as it was last saved, which is what gates see."""
@@ -92,25 +96,23 @@ class RecordKeeper:
         return record.model_copy(update={"reached": max(filter(None, [record.reached, *ends]), default=None)})
 
     def _with_notes(self, keys: list[str]) -> WindowRecord:
-        notes = (WindowRecord.read(self._store and self._store.get(key)) for key in keys)
-        return self.stored().with_outcomes(stretch for note in notes for stretch in note.stretches)
+        found = self._store.get_many([RECORD_KEY, *keys]) if self._store else {}
+        record, *notes = (WindowRecord.read(found.get(key)) for key in (RECORD_KEY, *keys))
+        return record.with_outcomes(stretch for note in notes for stretch in note.stretches)
 
     def _new_successes(self, record: WindowRecord) -> Iterator[Stretch]:
         """Look only where the record has no success, so that the cost does not grow with the DAG's age."""
-        oldest, newest = self._extreme_date(func.min), self._extreme_date(func.max)
+        dates = select(func.min(DagRun.logical_date), func.max(DagRun.logical_date))
+        oldest, newest = self._session.execute(dates.where(DagRun.dag_id == self._dag_id)).one()
         if oldest is None or newest is None:
             return
-        spans = list(record.without_success(Window(oldest, newest + timedelta.resolution)))
+        spans = list(record.without_success(Window(plain(oldest), plain(newest) + timedelta.resolution)))
         for offset in range(0, len(spans), _RANGES_PER_QUERY):
             ranges = (
                 and_(DagRun.logical_date >= start, DagRun.logical_date < end)
                 for start, end in spans[offset : offset + _RANGES_PER_QUERY]
             )
             yield from self._stretches(DagRun.state == DagRunState.SUCCESS, or_(*ranges))
-
-    def _extreme_date(self, extreme: Any) -> datetime | None:
-        date = self._session.scalar(select(extreme(DagRun.logical_date)).filter_by(dag_id=self._dag_id))
-        return date and plain(date)
 
     def _stretches(self, *conditions: ColumnElement[bool]) -> Iterator[Stretch]:
         query = select(DagRun.logical_date, DagRun.data_interval_end, DagRun.run_type, DagRun.state)

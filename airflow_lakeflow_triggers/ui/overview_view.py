@@ -88,7 +88,7 @@ def search(visitor: VisitorDep, q: Text = "", dag_id: Text = "") -> HTMLResponse
     text, session = q.strip(), visitor.session
     if not text.strip("*"):
         return render("search.html", text="", dag_id=dag_id)
-    standings = overview(session, [dag_id] if dag_id else None, visitor.reader)
+    standings = overview(session, [dag_id] if dag_id else None, visitor.reader, windows_about=text)
     found = Search(session, text, standings["watchers"]).run()
     readable = {each for each in {hit.dag_id for hit in found.hits} if visitor.may("read", each)}
     dags = by_dag(entries_of(standings))

@@ -8,8 +8,7 @@ from tests.internals.triggerer import deploy, end
 from tests.support import write
 
 
-def test_each_name_leads_to_its_own_run_until_that_is_deleted(site, triggerer, folder, monkeypatch):
-    monkeypatch.setattr(search, "_RECORDS_PER_QUERY", 2)
+def test_each_name_leads_to_its_own_run_until_that_is_deleted(site, triggerer, folder):
     names = ["100%.csv", 'a "b"_c.csv', "<img src=x>é.csv"]
     for name in names:
         write(folder / name)

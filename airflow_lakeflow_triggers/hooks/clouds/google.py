@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from airflow_lakeflow_triggers.errors import import_extra
@@ -69,16 +70,19 @@ class GcsBucket:
         found = self._bucket.list_blobs(
             prefix=prefix, start_offset=start_after, fields=_FIELDS, retry=self._retry
         )
-        return map(_describe, found)
+        # The SDK's own objects would take four times the CPU of the rest of a listing.
+        found.item_to_value = lambda _, fields: _describe(fields)
+        return iter(found)
 
     def head(self, key: str) -> Blob | None:
         found = self._bucket.get_blob(key, retry=self._retry)
-        return found and _describe(found)
+        return found and Blob(found.name, found.size, found.time_created, str(found.generation))
 
     def read(self, key: str) -> bytes:
         return bytes(self._bucket.blob(key).download_as_bytes(retry=self._retry))
 
 
-def _describe(blob: Any) -> Blob:
+def _describe(fields: dict[str, str]) -> Blob:
     # An upload makes a new generation. A change of metadata or storage class moves only "updated" and the etag.
-    return Blob(blob.name, blob.size, blob.time_created, str(blob.generation))
+    created = datetime.fromisoformat(fields["timeCreated"])
+    return Blob(fields["name"], int(fields["size"]), created, str(fields["generation"]))

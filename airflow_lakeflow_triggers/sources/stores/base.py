@@ -14,9 +14,10 @@ Stamp = int
 Listing = Iterator[tuple[str, Stamp]]
 
 
-def make_stamp(size: int, modified_ns: int, etag: str = "") -> Stamp:
+def make_stamp(size: int, modified_ns: int, etag: str | None = None) -> Stamp:
     """Pack a file's identity. Stamps are stored, so this layout is part of the state format."""
-    return crc32(etag.strip('"').encode()) << 128 | size << 64 | modified_ns & LOW_64
+    tag = crc32(etag.strip('"').encode()) if etag else 0
+    return tag << 128 | size << 64 | modified_ns & LOW_64
 
 
 def nanoseconds(moment: datetime) -> int:

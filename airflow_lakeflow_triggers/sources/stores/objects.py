@@ -117,9 +117,11 @@ class ObjectStore(Store):
         can_split = start_after is None and self._bucket.starts_at_a_key
         cut = len(self._prefix)
         for page in lister.pages() if can_split else lister.pages_after(start_after):
-            for key, stamp in zip(page.keys, page.stamps, strict=True):
-                if len(key) > cut:
-                    yield key[cut:], stamp
+            yield from [
+                (key[cut:], stamp)
+                for key, stamp in zip(page.keys, page.stamps, strict=True)
+                if len(key) > cut
+            ]
 
     def _native_pages(self, start_after: str | None) -> Iterator[Page]:
         from arro3.core import DataType
@@ -128,12 +130,9 @@ class ObjectStore(Store):
             self._prefix or None, offset=start_after, chunk_size=PAGE_KEYS, return_arrow=True
         ):
             keys, sizes, etags = (batch[name].to_pylist() for name in ("path", "size", "e_tag"))
-            microseconds = batch["last_modified"].cast(DataType.int64()).to_pylist()
-            stamps = [
-                make_stamp(size, moment // 10**6 * 10**9, etag or "")
-                for size, moment, etag in zip(sizes, microseconds, etags, strict=True)
-            ]
-            yield Page(keys, sizes, stamps)
+            seconds = batch["last_modified"].cast(DataType.timestamp("s", tz="UTC"))
+            times = seconds.cast(DataType.timestamp("ns", tz="UTC")).cast(DataType.int64()).to_pylist()
+            yield Page(keys, sizes, list(map(make_stamp, sizes, times, etags, strict=True)))
 
     def _sdk_pages(self, start_after: str | None) -> Iterator[Page]:
         for batch in batched(self._bucket.list(self._prefix, start_after), PAGE_KEYS, strict=False):
