@@ -16,10 +16,17 @@ with LakeflowDag("files", FileArrival(DATA / "files")):
     note_the_time()
 with LakeflowDag("table", TableUpdate(DATA / "table")):
     note_the_time()
+"""
+SENSOR = """
+from airflow_lakeflow_triggers.sensors import FileArrivalSensor
 with DAG("sensor"):
     FileArrivalSensor(task_id="wait", url=str(DATA / "sensor")) >> note_the_time()
+"""
+FLOOR = """
 with DAG("floor"):
     note_the_time()
+"""
+JOBS = """
 globals().update(load_jobs(DATA / "job.yml"))
 """
 JOB = f"""
@@ -110,7 +117,7 @@ if __name__ == "__main__":
     write(SCRATCH / "note.py", f"open({str(SCRATCH / 'job.began')!r}, 'w').close()")
     for name in ("files", "job", "sensor"):
         (SCRATCH / name).mkdir()
-    with running(DAGS) as (airflow, database), dagster():
+    with running(DAGS, SENSOR, FLOOR, JOBS) as (airflow, database), dagster():
         for dag_id in ("files", "table", "job"):
             airflow.watching(dag_id)
 

@@ -1,7 +1,9 @@
 """A real Airflow, on PostgreSQL and with its default settings, for the benchmarks that need one."""
 
+import re
 from contextlib import contextmanager
 
+import airflow_lakeflow_triggers
 from benchmarks.measure import SCRATCH
 from demo.sandbox import Sandbox
 from tests import servers
@@ -10,10 +12,7 @@ from tests.support import write
 HEADER = f"""
 from pathlib import Path
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.providers.standard.sensors.filesystem import FileSensor
 from airflow.sdk import DAG, task
-from airflow_lakeflow_triggers import *
-from airflow_lakeflow_triggers.sensors import FileArrivalSensor
 DATA = Path({str(SCRATCH)!r})
 work = task(task_id="work")(lambda: None)
 
@@ -23,16 +22,24 @@ def note_the_time(dag=None):
 """
 
 
+def with_imports(dags):
+    """Import only the names that a file uses, as each of its tasks pays for that."""
+    names = sorted(set(re.findall(r"\w+", dags)) & set(airflow_lakeflow_triggers.__all__))
+    return HEADER + "".join(f"from airflow_lakeflow_triggers import {name}\n" for name in names) + dags
+
+
 @contextmanager
-def running(dags, python=servers.PLAIN_PYTHON, **environment):
-    """Start Airflow with one file of DAGs. Yield it, and its database."""
+def running(*files, python=servers.PLAIN_PYTHON, **environment):
+    """Start Airflow with some files of DAGs. Yield it, and its database."""
     with servers.postgres() as database:
         settings = {
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database.url,
+            "AIRFLOW__CORE__MP_START_METHOD": "",
             "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": 300,
             "AIRFLOW_CONN_FS_DEFAULT": "fs://",
         }
-        sandbox = Sandbox.create(SCRATCH / "airflow", python, **settings, **environment)
-        write(sandbox.dags / "dags.py", HEADER + dags)
+        sandbox = Sandbox.create(SCRATCH / "airflow", python, **settings | environment)
+        for number, dags in enumerate(files):
+            write(sandbox.dags / f"dags_{number}.py", with_imports(dags))
         with sandbox:
             yield sandbox, database

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 
-from benchmarks.latency import compare, floor
+from benchmarks.latency import FLOOR, compare, floor
 from benchmarks.live import running
 from benchmarks.measure import report
 from tests import servers
@@ -14,8 +14,6 @@ DAGS = """
 for name, queue in (("polled", None), ("queued", {queue!r})):
     with LakeflowDag(name, FileArrival(f"s3://lake/{{name}}", conn_id="s3", queue=queue)):
         note_the_time()
-with DAG("floor"):
-    note_the_time()
 for number, folder in enumerate(["alone"] + ["shared"] * 20):
     with LakeflowDag(f"reader_{{number}}", FileArrival(f"s3://lake/{{folder}}", conn_id="s3", pattern=f"{{number}}-*")):
         work()
@@ -37,7 +35,10 @@ if __name__ == "__main__":
             return name, land
 
         connection = json.dumps(servers.aws_connection(relay.url))
-        with running(DAGS.format(queue=queue), sys.executable, AIRFLOW_CONN_S3=connection) as (airflow, _):
+        with running(DAGS.format(queue=queue), FLOOR, python=sys.executable, AIRFLOW_CONN_S3=connection) as (
+            airflow,
+            _,
+        ):
             for dag_id in ("polled", "queued", *(f"reader_{number}" for number in range(21))):
                 airflow.watching(dag_id)
             relay.requests.clear()

@@ -2,6 +2,7 @@
 1,000 runs of one file each, and 1,000 independent windows, beside as many plain runs with as many tasks.
 
 The scheduler does not sleep between passes here. By default it would, and that would hide what a pass costs.
+So would the second that a task takes to start from a fork server, and workers are forked instead.
 """
 
 import time
@@ -44,7 +45,8 @@ def seconds(database, dag_id, start, count=RUNS):
 
 if __name__ == "__main__":
     staged = make_files(SCRATCH / "staged", RUNS)
-    with running(DAGS, AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME=0) as (airflow, database):
+    settings = {"AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": 0, "AIRFLOW__CORE__MP_START_METHOD": "fork"}
+    with running(DAGS, **settings) as (airflow, database):
 
         def unpaused(dag_id, count=RUNS):
             return seconds(

@@ -1,4 +1,4 @@
-"""What having this package installed costs a DAG that does not use it: two Airflows that differ in nothing else."""
+"""What this package, with its importer on, costs a DAG that does not use it: two Airflows that differ in nothing else."""
 
 import subprocess
 from contextlib import ExitStack
@@ -11,7 +11,7 @@ from demo.sandbox import Sandbox, wait_for
 from tests import servers
 from tests.support import write
 
-ROUNDS = 30
+ROUNDS = 20
 DAG = """
 from airflow.sdk import DAG, task
 with DAG("unrelated"):
@@ -56,7 +56,8 @@ if __name__ == "__main__":
         for name in ("installed", "absent"):
             settings = {
                 "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": stack.enter_context(servers.postgres()).url,
-                "AIRFLOW__DAG_PROCESSOR__DAG_IMPORTER_CONFIGS": "",
+                "AIRFLOW__CORE__MP_START_METHOD": "",
+                **({} if name == "installed" else {"AIRFLOW__DAG_PROCESSOR__DAG_IMPORTER_CONFIGS": ""}),
                 "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": 300,
                 "PYTHONPATH": "",
             }

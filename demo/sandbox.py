@@ -64,6 +64,8 @@ class Sandbox:
             "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
             "CORE__FERNET_KEY": urlsafe_b64encode(secrets.token_bytes(32)).decode(),
             "CORE__LOAD_EXAMPLES": False,
+            # From Python's default fork server, each task would take a second to import Airflow again.
+            "CORE__MP_START_METHOD": "fork",
             "CORE__PARALLELISM": 8,
             "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": sandbox.home / "passwords.json",
             # By default SQLite waits 5 s for another writer, and the scheduler exits if that is not enough.

@@ -10,7 +10,8 @@ from airflow_lakeflow_triggers.calendars.words import counted
 from airflow_lakeflow_triggers.cli.output import command, print_json
 from airflow_lakeflow_triggers.cli.projects import from_here, inspect_local_tasks, open_project
 from airflow_lakeflow_triggers.errors import DefinitionError
-from airflow_lakeflow_triggers.jobs.reading.settings import SETTINGS_FILES, find_file
+from airflow_lakeflow_triggers.jobs.reading.settings import find_file
+from airflow_lakeflow_triggers.jobs.root_files import SETTINGS_FILES
 
 _HEADER = """\
 # Settings for airflow-lakeflow-triggers. Each commented line is one that this project still needs:

@@ -14,7 +14,7 @@ from airflow_lakeflow_triggers.jobs.adf.discovery import (
     is_trigger_folder,
 )
 from airflow_lakeflow_triggers.jobs.adf.reader import read_factory
-from airflow_lakeflow_triggers.jobs.bundle.includes import ROOT_FILES, has_tasks, matching
+from airflow_lakeflow_triggers.jobs.bundle.includes import has_tasks, matching
 from airflow_lakeflow_triggers.jobs.bundle.reader import read_jobs
 from airflow_lakeflow_triggers.jobs.called_jobs import (
     check_awaited_jobs,
@@ -26,8 +26,9 @@ from airflow_lakeflow_triggers.jobs.findings import FindingError, Place
 from airflow_lakeflow_triggers.jobs.model import TASK_TYPES
 from airflow_lakeflow_triggers.jobs.plan import Project, ProjectEntry
 from airflow_lakeflow_triggers.jobs.reading.report import Report
-from airflow_lakeflow_triggers.jobs.reading.settings import SETTINGS_FILES, find_file, read_settings
+from airflow_lakeflow_triggers.jobs.reading.settings import find_file, read_settings
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
+from airflow_lakeflow_triggers.jobs.root_files import PROJECT_FILES, ROOT_FILES, SETTINGS_FILES
 from airflow_lakeflow_triggers.jobs.settings import Settings
 from airflow_lakeflow_triggers.jobs.task_types import DAG
 from airflow_lakeflow_triggers.specs.base import suggest
@@ -47,7 +48,7 @@ def read_project(
     """
     path = Path(os.path.abspath(path))
     path = path.parent if path.is_dir() and is_trigger_folder(path) else path
-    single = path if path.is_file() and path.name not in (*ROOT_FILES, *SETTINGS_FILES) else None
+    single = path if path.is_file() and path.name not in PROJECT_FILES else None
     folder = path if path.is_dir() else path.parent
     project = Project(_root_of(single) if single else folder)
     report = Report(project.findings)
@@ -78,9 +79,7 @@ def read_project(
 
 def _root_of(file: Path) -> Path:
     """Return the folder whose settings and bundle a file belongs to."""
-    return next(
-        (each for each in file.parents[:4] if find_file(each, (*SETTINGS_FILES, *ROOT_FILES))), file.parent
-    )
+    return next((each for each in file.parents[:4] if find_file(each, PROJECT_FILES)), file.parent)
 
 
 def _files(

@@ -13,7 +13,6 @@ from airflow_lakeflow_triggers.jobs.reading.documents import parse_map, read_byt
 from airflow_lakeflow_triggers.jobs.reading.report import Report
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
 
-ROOT_FILES = ("databricks.yml", "databricks.yaml", "bundle.yml", "bundle.yaml")
 EXTENSIONS = (".yml", ".yaml", ".json")
 
 # Errs towards yes: a wrong yes costs a parse, and a wrong no would drop a target's overrides. NUL means UTF-16.

@@ -9,9 +9,9 @@ from airflow_lakeflow_triggers.jobs.findings import Place
 from airflow_lakeflow_triggers.jobs.reading.documents import parse_map, read_bytes
 from airflow_lakeflow_triggers.jobs.reading.report import Report, validate
 from airflow_lakeflow_triggers.jobs.reading.tree import Map
+from airflow_lakeflow_triggers.jobs.root_files import SETTINGS_FILES
 from airflow_lakeflow_triggers.jobs.settings import Section, Settings, longest_prefix
 
-SETTINGS_FILES = ("lakeflow.yml", "lakeflow.yaml")
 SCHEMA_FILE = Path(__file__).with_name("lakeflow.schema.json")
 
 

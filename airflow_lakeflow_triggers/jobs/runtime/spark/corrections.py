@@ -150,11 +150,12 @@ def _difference(call: Call) -> Term:
 
 def _shift(call: Call) -> Term:
     """Make a date a timestamp when hours are added to it. Sail drops them."""
-    if not any(each.says(_TIME_OF_DAY) for each in call.arguments):
-        return None
-    if not any(
-        isinstance(kind, types.DayTimeIntervalType | types.CalendarIntervalType) for kind in call.types
-    ):
+    intervals = types.DayTimeIntervalType | types.CalendarIntervalType
+    has_hours = any(
+        each.says(_TIME_OF_DAY) and isinstance(call.types[place], intervals)
+        for place, each in enumerate(call.arguments)
+    )
+    if not has_hours or types.DateType() not in call.types:
         return None
     pairs = zip(call.arguments, call.types, strict=True)
     return Apply(

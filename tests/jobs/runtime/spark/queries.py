@@ -56,6 +56,7 @@ STATEMENTS = (
     "SELECT a.m / b.i FROM v a JOIN v b ON a.m / 7 = b.m / 7 AND nvl(a.n, 0) = nvl(b.n, 0)",
     "SELECT (SELECT sum(m) FROM v) / i FROM v",
     "SELECT m /* a / b */ / -- c\n 7 share, '1 / 2' FROM v ORDER BY share / 2",
+    "SELECT date(t + INTERVAL 1 HOUR) + INTERVAL 1 DAY FROM v",
     "SELECT x / 7 FROM v LATERAL VIEW explode(array(m)) AS x",
     "SELECT i FROM v WHERE weekday(d) = 6 UNION ALL SELECT i FROM v WHERE i IN (SELECT int(m / 1.5) FROM v)",
 )
