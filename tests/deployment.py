@@ -10,7 +10,7 @@ from textwrap import dedent
 import httpx
 import pytest
 
-from demo.sandbox import path_of, wait_for
+from demo.sandbox import Sandbox, path_of, wait_for
 from tests.support import write
 
 HEADER = """
@@ -122,6 +122,15 @@ def pytest_runtest_makereport(item):
         with suppress(httpx.TransportError, RuntimeError):  # The test may have stopped the API server.
             report.sections.append(("Failed tasks", "\n".join(deployment.failures())))
     return report
+
+
+@pytest.fixture
+def offline_dag(tmp_path):
+    """A DAG in an Airflow that is not running. A test run saves every DAG, and would race with a DAG processor."""
+    airflow = Sandbox.create(tmp_path / "airflow")
+    airflow.cli("db", "migrate")
+    (tmp_path / "offline").mkdir()
+    return Deployment(airflow, "offline", tmp_path / "offline")
 
 
 @pytest.fixture

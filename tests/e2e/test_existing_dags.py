@@ -108,8 +108,8 @@ def test_airflows_own_schedules_start_runs_beside_data(dag, airflow):
     assert airflow.api(f"dags/{dag.id}")["next_dagrun_run_after"][4:] == "-01-01T00:00:00Z"
 
 
-def test_chosen_changes_reach_the_tasks_over_rest_and_in_a_test_run(dag, airflow):
-    dag.deploy("""
+def test_chosen_changes_reach_the_tasks_over_rest_and_in_a_test_run(dag, airflow, offline_dag):
+    source = """
         @lakeflow_dag(ID, trigger=FileArrival(DATA / "in"))
         def existing():
             @task
@@ -121,15 +121,18 @@ def test_chosen_changes_reach_the_tasks_over_rest_and_in_a_test_run(dag, airflow
         built = existing()
         if __name__ == "__main__":
             print("state:", built.test(run_conf={"changes": ["/in/tested"]}).state)
-    """)
+    """
+    dag.deploy(source)
     dag.trigger(conf={"changes": ["/in/text", {"kind": "modified", "path": "/in/object"}]})
     malformed = dag.trigger(conf={"changes": ["/in/never", 7]})
     assert [run["state"] for run in dag.finished(2)] == ["success", "failed"]
     assert "is 7, which is no change" in str(airflow.log(malformed, "changes"))
-    dag.pause()
-    done = subprocess.run([airflow.python, dag.file], env=airflow.environment, capture_output=True, text=True)
+    assert sorted(each.name for each in dag.data.iterdir()) == ["object", "text"]
+    offline_dag.write(source)
+    command, environment = [airflow.python, offline_dag.file], offline_dag.airflow.environment
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert "state: success" in done.stdout, done.stderr
-    assert sorted(each.name for each in dag.data.iterdir()) == ["object", "tested", "text"]
+    assert [each.name for each in offline_dag.data.iterdir()] == ["tested"]
 
 
 def test_imported_job_takes_chosen_changes_as_if_its_trigger_had_fired(dag, airflow):

@@ -116,14 +116,14 @@ def test_day_in_berlin_waits_for_its_23_hours_even_once_they_are_cleaned(dag, ai
     assert len(dag.runs()) == 1
 
 
-def test_dependent_window_can_be_tested(dag, airflow):
+def test_dependent_window_can_be_tested(offline_dag):
     work = """@task
     def work(data_interval_start=None, data_interval_end=None):
         (DATA / "window").write_text(f"{data_interval_start.hour} to {data_interval_end.hour}")
     work()"""
-    dag.deploy(chain(9, work, paused=True))
-    airflow.cli("dags", "test", dag.id, hour(5))
-    assert (dag.data / "window").read_text() == "5 to 6"
+    offline_dag.write(chain(9, work, paused=True))
+    offline_dag.airflow.cli("dags", "test", offline_dag.id, hour(5))
+    assert (offline_dag.data / "window").read_text() == "5 to 6"
 
 
 def test_backfill_ahead_of_catch_up_drops_no_window(dag, airflow):
