@@ -70,9 +70,9 @@ class GcsBucket:
         found = self._bucket.list_blobs(
             prefix=prefix, start_offset=start_after, fields=_FIELDS, retry=self._retry
         )
-        # The SDK's own objects would take four times the CPU of the rest of a listing.
+        # The SDK's own objects would take most of a listing's CPU.
         found.item_to_value = lambda _, fields: _describe(fields)
-        return iter(found)
+        yield from found
 
     def head(self, key: str) -> Blob | None:
         found = self._bucket.get_blob(key, retry=self._retry)
