@@ -57,6 +57,7 @@ def bundle(name, jobs):
     root = SCRATCH / name
     (root / "resources").mkdir(parents=True)
     (root / "databricks.yml").write_text("include: [resources/*.yml]\nvariables: {env: {default: prod}}")
+    (root / "resources" / "t.py").write_text("print('done')")
     for number in range(jobs):
         (root / "resources" / f"{number}.yml").write_text(yaml.dump({"resources": {"jobs": job(number)}}))
     return str(root)
