@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from functools import partial
 
 import fsspec
@@ -12,6 +13,7 @@ from benchmarks.polls import idle_step, make_files
 from tests import file_servers
 from tests.file_servers import PASSWORD, USER
 
+WEEK = 7 * 24 * 3600
 PROTOCOLS = {
     "sftp": (file_servers.openssh, "sftp", USER),
     "ftp": (file_servers.vsftpd, "ftp", "anonymous"),
@@ -28,13 +30,19 @@ def compare(scheme, server, conn_type, user):
     )
     peer = fsspec.filesystem(scheme, username=user, **place, **keys)
     peer.dircache.use_listings_cache = False
-    for count, per_folder in ((100, 100), (20_000, 200)):
-        folder = make_files(server.files / str(count), count, per_folder)
-        path = f"/drop/{count}" if scheme == "smb" else str(folder)
+    cases = [(100, 100, WEEK), (20_000, 200, WEEK)]
+    if scheme == "ftp":
+        cases.append((20_000, 200, 0))  # Without MLSD, a new file's time takes a request of its own.
+    for count, per_folder, age in cases:
+        folder = make_files(server.files / f"{count}-{age}", count, per_folder)
+        for file in folder.glob("*/*"):
+            os.utime(file, (time.time() - age,) * 2)
+        path = f"/drop/{folder.name}" if scheme == "smb" else str(folder)
         spec = FileArrival(f"{scheme}://127.0.0.1{path}", conn_id="it", poll_interval=60, settle=0)
         assert len(peer.find(path)) == count
         contestants = {"watcher": idle_step(spec), "fsspec find": partial(peer.find, path, detail=True)}
-        report(f"Idle look at {count:,} files over {scheme.upper()}", race(contestants, 3))
+        title = f"Idle look at {count:,} {'old' if age else 'new'} files over {scheme.upper()}"
+        report(title, race(contestants, 3))
 
 
 if __name__ == "__main__":

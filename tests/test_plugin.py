@@ -25,6 +25,8 @@ def test_importer_loads_no_job_code_for_a_python_dag(tmp_path):
 import pathlib, sys, types
 from airflow_lakeflow_triggers.dags.importer import LakeflowImporter
 assert not list(LakeflowImporter().list_dag_definitions(types.SimpleNamespace(path=pathlib.Path({str(tmp_path)!r}))))
+assert not LakeflowImporter().can_handle("dag.py")
+assert "airflow.sdk.importers.yaml_importer" not in sys.modules
 print(*(name.partition(".")[2] for name in sys.modules if name.startswith("airflow_lakeflow_triggers.jobs.")))
 """
     (tmp_path / "dag.py").write_text("from airflow.sdk import DAG")

@@ -6,7 +6,7 @@ from airflow.utils.session import create_session
 
 from airflow_lakeflow_triggers.cli.output import command, print_json, print_table
 from airflow_lakeflow_triggers.cli.windows import parse_range
-from airflow_lakeflow_triggers.internals.ledger_runs import LedgerRun, ledger_runs, name_matcher
+from airflow_lakeflow_triggers.internals.ledger_runs import LedgerRun, ledger_runs
 
 _CHANGES_SHOWN = 3
 
@@ -14,13 +14,8 @@ _CHANGES_SHOWN = 3
 @command
 def run(args: Namespace) -> None:
     """List the runs that data started, oldest first. With a glob, only the changes that it names."""
-    runs = []
     with create_session() as session:
-        for each in ledger_runs(session, args.dag_id, *parse_range(args)):
-            if args.path is None:
-                runs.append(each)
-            elif changes := list(filter(name_matcher(args.path), each.changes)):
-                runs.append(each._replace(changes=changes))
+        runs = list(ledger_runs(session, args.dag_id, *parse_range(args), glob=args.path))
     if args.output:
         print_json(
             {"runs": [{"run_id": each.run_id, "state": each.state, "changes": each.changes} for each in runs]}

@@ -1,5 +1,6 @@
 """A DAG's runs with their changes, read from the metadata database: the data behind ``history``."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -15,10 +16,11 @@ from sqlalchemy.orm import Session
 from airflow_lakeflow_triggers.calendars.zones import plain
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.internals.asset_state import SessionStore
+from airflow_lakeflow_triggers.internals.sifting import parts_holding, runs_having
 from airflow_lakeflow_triggers.sources.base import Details
 from airflow_lakeflow_triggers.stored import ledger_asset
 from airflow_lakeflow_triggers.watching.batches import format1_changes
-from airflow_lakeflow_triggers.watching.ledger import RunRecord, run_key
+from airflow_lakeflow_triggers.watching.ledger import RUN_PREFIX, RunRecord, run_key
 
 _RUNS_PER_QUERY = 200
 _NAMES = ("path", "table", "full_name", "key", "dag_id")
@@ -45,9 +47,17 @@ def open_ledger_state(session: Session, dag_id: str) -> SessionStore:
 
 
 def ledger_runs(
-    session: Session, dag_id: str, start: datetime | None = None, end: datetime | None = None
+    session: Session,
+    dag_id: str,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    glob: str | None = None,
 ) -> Iterator[LedgerRun]:
-    """Yield the runs that data started in a stretch of time, oldest first."""
+    """
+    Yield the runs that data started in a stretch of time, oldest first.
+
+    :param glob: Keep only the changes whose file, table or model this names, and the runs that have one.
+    """
     store = open_ledger_state(session, dag_id)
     query = select(DagRun.id, DagRun.run_id, DagRun.state, DagRun.run_after).where(
         DagRun.dag_id == dag_id, DagRun.run_type == DagRunType.ASSET_TRIGGERED
@@ -57,6 +67,9 @@ def ledger_runs(
     if end:
         query = query.where(DagRun.run_after < end)
     runs = session.execute(query.order_by(DagRun.run_after)).all()
+    if glob is not None:
+        may_have = _may_have(session, store, glob)
+        runs = [run for run in runs if may_have(run.run_after)]
     for first in range(0, len(runs), _RUNS_PER_QUERY):
         page = runs[first : first + _RUNS_PER_QUERY]
         stored = store.get_many([run_key(run.run_after) for run in page])
@@ -68,7 +81,10 @@ def ledger_runs(
                 changes = _changes_in_event(session, number)
             else:
                 changes = [change for part in record.parts for change in parts.get(part.key, ())]
-            yield LedgerRun(run_id, str(state), plain(run_after), changes, record or RunRecord())
+            if glob is not None:
+                changes = [change for change in changes if _is_named(change, glob)]
+            if changes or glob is None:
+                yield LedgerRun(run_id, str(state), plain(run_after), changes, record or RunRecord())
 
 
 def name_of(change: Details) -> str:
@@ -76,18 +92,23 @@ def name_of(change: Details) -> str:
     return str(next((change[field] for field in (*_NAMES, "value") if field in change), ""))
 
 
-def name_matcher(glob: str) -> Callable[[Details], bool]:
-    """Return a test for the changes whose file, table or model is named, whole or from any folder down."""
+def _is_named(change: Details, glob: str) -> bool:
+    """Return whether a glob names a change's file, table or model, whole or from any folder down."""
+    names = [str(change[field]) for field in _NAMES if field in change]
+    # The plain name too, in case it holds a bracket.
+    return any(
+        f"/{name}".endswith(f"/{glob}") or fnmatchcase(name, glob) or fnmatchcase(name, f"*/{glob}")
+        for name in names
+    )
 
-    def matches(change: Details) -> bool:
-        names = [str(change[field]) for field in _NAMES if field in change]
-        # The plain name too, in case it holds a bracket.
-        return any(
-            f"/{name}".endswith(f"/{glob}") or fnmatchcase(name, glob) or fnmatchcase(name, f"*/{glob}")
-            for name in names
-        )
 
-    return matches
+def _may_have(session: Session, store: SessionStore, glob: str) -> Callable[[datetime], bool]:
+    """Return a test of a ``run_after`` that each run with a change that a glob names passes, and few others."""
+    parts = parts_holding(session, [store.asset_id], re.split(r"[*?]|\[.*\]", glob, flags=re.DOTALL))
+    times = set(runs_having(session, store.asset_id, {key for _, key in parts}).values())
+    # A run of format 1 may have no record, and its changes in its event.
+    recorded = set(store.keys(RUN_PREFIX))
+    return lambda run_after: run_after in times or run_key(run_after) not in recorded
 
 
 def _changes_in_event(session: Session, run: int) -> list[Details]:

@@ -12,7 +12,7 @@ from airflow.models.asset import AssetModel
 from airflow.models.asset_state_store import AssetStateStoreModel as Row
 from airflow.models.dagrun import DagRun
 from airflow.utils.types import DagRunType
-from sqlalchemy import or_, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from airflow_lakeflow_triggers.calendars.zones import plain
@@ -21,6 +21,7 @@ from airflow_lakeflow_triggers.internals.asset_state import SessionStore
 from airflow_lakeflow_triggers.internals.assets import GROUP
 from airflow_lakeflow_triggers.internals.ledger_runs import name_of
 from airflow_lakeflow_triggers.internals.replay import stored_specs
+from airflow_lakeflow_triggers.internals.sifting import parts_holding, runs_having
 from airflow_lakeflow_triggers.sources.base import Details
 from airflow_lakeflow_triggers.sources.filters import FileFilter
 from airflow_lakeflow_triggers.sources.snapshots import ROOT
@@ -28,7 +29,6 @@ from airflow_lakeflow_triggers.specs.files import FileArrival
 from airflow_lakeflow_triggers.stored import dag_of_asset, ledger_asset
 from airflow_lakeflow_triggers.watching.batches import RECEIPT_KEY, Receipt
 from airflow_lakeflow_triggers.watching.cursors import StoredCursor
-from airflow_lakeflow_triggers.watching.ledger import CHANGES_PREFIX, RUN_PREFIX, runs_among
 
 MOST_HITS = 50
 
@@ -146,15 +146,10 @@ class Search:
         return hits
 
     def _matching_changes(self) -> Iterator[tuple[str, str, Details]]:
-        """Yield each change with its DAG and the key of its part, newest first. The database sifts the parts."""
+        """Yield each change with its DAG and the key of its part, newest first."""
         names = [name for name in map(ledger_asset, self._dag_ids) if name in self._asset_ids]
         ledgers = {self._asset_ids[name]: dag_of_asset(name) for name in names}
-        query = select(Row.asset_id, Row.key).where(
-            Row.asset_id.in_(ledgers),
-            Row.key.startswith(CHANGES_PREFIX),
-            *(Row.value.icontains(json.dumps(piece)[1:-1], autoescape=True) for piece in self._pieces),
-        )
-        parts = self._session.execute(query.order_by(Row.updated_at.desc()).limit(_MOST_PARTS)).all()
+        parts = parts_holding(self._session, ledgers, self._pieces, _MOST_PARTS)
         for asset_id, key in parts:
             for change in SessionStore(self._session, asset_id).get(key) or ():
                 if self.matches(name_of(change)):
@@ -162,17 +157,8 @@ class Search:
         self._found.has_more |= len(parts) == _MOST_PARTS
 
     def _runs_with(self, dag_id: str, parts: set[str]) -> dict[str, _Run]:
-        """Return each part's run. A part does not know it, so the database sifts the records."""
-        records = select(Row.key, Row.value).where(
-            Row.asset_id == self._asset_ids[ledger_asset(dag_id)],
-            Row.key.startswith(RUN_PREFIX),
-            or_(*(Row.value.contains(json.dumps(part), autoescape=True) for part in parts)),
-        )
-        times: dict[str, datetime] = {}
-        for key, value in self._session.execute(records):
-            its_parts = {part["key"] for entry in json.loads(value)["entries"] for part in entry["parts"]}
-            for _, run_after in runs_among([key]):
-                times.update(dict.fromkeys(its_parts & parts, run_after))
+        """Return each part's run."""
+        times = runs_having(self._session, self._asset_ids[ledger_asset(dag_id)], parts)
         query = select(DagRun.run_after, DagRun.run_id, DagRun.state).where(
             DagRun.dag_id == dag_id,
             DagRun.run_type == DagRunType.ASSET_TRIGGERED,

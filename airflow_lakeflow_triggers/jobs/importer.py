@@ -1,10 +1,12 @@
 """
 A DAG importer, so that a bundle or a factory in the DAGs folder needs no Python beside it.
 
-Every task of every DAG loads it, so it imports the rest of job import only when it meets a job.
+Every task of every DAG loads it, so it imports the rest of job import, and Airflow's YAML importer, only when it
+meets a file for them.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +18,8 @@ from airflow.sdk.importers.base import (
     DagImportWarning,
     DagSourceCode,
     find_file_dag_definitions,
+    get_file_suffix,
 )
-from airflow.sdk.importers.yaml_importer import YamlDagImporter
 
 from airflow_lakeflow_triggers.errors import DefinitionError
 from airflow_lakeflow_triggers.jobs.job_definition import JobDefinition
@@ -25,6 +27,7 @@ from airflow_lakeflow_triggers.jobs.root_files import PROJECT_FILES
 
 if TYPE_CHECKING:
     from airflow.dag_processing.bundles.base import BaseDagBundle
+    from airflow.sdk.importers.yaml_importer import YamlDagImporter
 
 
 class LakeflowImporter(AbstractDagImporter[DagDefinition]):
@@ -34,13 +37,18 @@ class LakeflowImporter(AbstractDagImporter[DagDefinition]):
     Only one importer can have an extension, so other YAML files are handed to Airflow's own.
     """
 
-    supported_extensions = YamlDagImporter.supported_extensions
+    supported_extensions = [".yaml", ".yml"]
 
-    def __init__(self) -> None:
-        self._airflows = YamlDagImporter()
+    @cached_property
+    def _airflows(self) -> YamlDagImporter:
+        from airflow.sdk.importers.yaml_importer import YamlDagImporter
+
+        return YamlDagImporter()
 
     def can_handle(self, definition: DagDefinition | str | Path) -> bool:
-        return isinstance(definition, JobDefinition) or self._airflows.can_handle(definition)
+        return (
+            isinstance(definition, JobDefinition) or get_file_suffix(definition) in self.supported_extensions
+        )
 
     def list_dag_definitions(
         self, bundle: BaseDagBundle, *, safe_mode: bool = True

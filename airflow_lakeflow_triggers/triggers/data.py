@@ -1,25 +1,30 @@
-"""The trigger that watches data, whatever its kind."""
+"""
+The trigger that watches data, whatever its kind.
+
+Each task of a DAG builds its triggers, so the code that does the watching is imported only when one runs.
+"""
 
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
 from datetime import datetime
 from functools import partial
+from typing import TYPE_CHECKING
 
 from airflow.sdk.observability import stats
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
 from airflow_lakeflow_triggers.calendars.zones import utc_now
-from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
 from airflow_lakeflow_triggers.internals.supervisor import AssetStore, count_runs, redact
 from airflow_lakeflow_triggers.specs.data import load_trigger
 from airflow_lakeflow_triggers.stored import ledger_asset, twin_assets
 from airflow_lakeflow_triggers.triggers.base import Serialised
 from airflow_lakeflow_triggers.triggers.threads import Sleeper, Worker, launch, time_limit
 from airflow_lakeflow_triggers.watching import rules
-from airflow_lakeflow_triggers.watching.proposer import Assignment, Turn
-from airflow_lakeflow_triggers.watching.tracker import Surroundings
-from airflow_lakeflow_triggers.watching.watcher import Watcher
+
+if TYPE_CHECKING:
+    from airflow_lakeflow_triggers.watching.proposer import Turn
+    from airflow_lakeflow_triggers.watching.watcher import Watcher
 
 
 def seconds_until(moment: datetime) -> float:
@@ -53,6 +58,8 @@ class WatcherTrigger(Serialised, BaseEventTrigger):
         self.looks_back = looks_back
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        from airflow_lakeflow_triggers.watching.proposer import Turn
+
         worker, sleeper = Worker(), Sleeper()
         watcher: Watcher | None = None
         while True:
@@ -69,6 +76,11 @@ class WatcherTrigger(Serialised, BaseEventTrigger):
             await sleeper.sleep(seconds_until(turn.next_at))
 
     def _new_watcher(self, wake: Callable[[], None] | None = None) -> Watcher:
+        from airflow_lakeflow_triggers.hooks.connections import AirflowConnections
+        from airflow_lakeflow_triggers.watching.proposer import Assignment
+        from airflow_lakeflow_triggers.watching.tracker import Surroundings
+        from airflow_lakeflow_triggers.watching.watcher import Watcher
+
         specs, store = list(map(load_trigger, json.loads(self.specs))), AssetStore(self.asset)
         assignment = Assignment(
             specs,

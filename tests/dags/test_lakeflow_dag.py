@@ -132,12 +132,13 @@ def test_wrong_option_says_what_to_do(build, message):
     assert "hunter2" not in str(error.value)
 
 
-def test_parsing_a_dag_imports_no_storage_client():
+def test_parsing_a_dag_imports_no_storage_client_and_no_watcher():
     script = """
 import sys
 from airflow_lakeflow_triggers import FileArrival, LakeflowDag, TableUpdate
 LakeflowDag("dag", [FileArrival("s3://lake/in", conn_id="aws"), TableUpdate("gs://lake/t")]).validate()
-print("loaded:", *{"boto3", "deltalake", "obstore", "pyarrow", "s3fs", "databricks"} & set(sys.modules))
+watching = {f"airflow_lakeflow_triggers.{name}" for name in ("watching.tracker", "hooks.connections")}
+print("loaded:", *{"boto3", "deltalake", "obstore", "pyarrow", "s3fs", "databricks", *watching} & set(sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.endswith(
         "loaded:\n"

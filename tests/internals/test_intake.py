@@ -13,6 +13,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from sqlalchemy import delete, func, select, update
 
 from airflow_lakeflow_triggers.internals import guard, intake, upkeep
+from airflow_lakeflow_triggers.internals.ledger_runs import ledger_runs
 from airflow_lakeflow_triggers.internals.overview import overview
 from airflow_lakeflow_triggers.sensors import FileArrivalSensor
 from airflow_lakeflow_triggers.watching import watcher
@@ -251,6 +252,11 @@ def test_thousand_long_paths_make_small_events_and_runs_that_the_database_can_so
         assert max(len(json.dumps(batch)) for batch in batches) <= (intake.most_characters(session) or 10**6)
 
 
+def runs_named(metadata, glob):
+    with metadata.session() as session:
+        return [run.run_id for run in ledger_runs(session, "orders", glob=glob)]
+
+
 def test_failed_run_of_format_1_keeps_its_changes_and_an_event_in_flight_is_dropped(triggerer, folder):
     payload = format1("serialised")["event"]
     deploy(triggerer, folder)
@@ -260,16 +266,16 @@ def test_failed_run_of_format_1_keeps_its_changes_and_an_event_in_flight_is_drop
     metadata.schedule()
     assert (metadata.runs("orders"), queued(metadata)) == ([], 0)
     with metadata.session() as session:
-        run = DagRun(
-            dag_id="orders",
-            run_id="old",
-            run_type="asset_triggered",
-            state="failed",
-            run_after=datetime.now(UTC),
+        run, succeeded = (
+            DagRun("orders", state, run_type="asset_triggered", state=state, run_after=datetime.now(UTC))
+            for state in ("failed", "success")
         )
-        run.consumed_asset_events.extend(session.scalars(select(AssetEvent)))
-        session.add(run)
+        for each in (run, succeeded):
+            each.consumed_asset_events.extend(session.scalars(select(AssetEvent)))
+            session.add(each)
     assert triggerer.changes(run) == payload["changes"]
     triggerer.until(lambda: triggerer.store(asset).get("receipt")["version"] == 2)
+    assert runs_named(metadata, payload["changes"][0]["path"]) == ["failed", "success"]
     metadata.clean("asset_event")
     assert triggerer.changes(run) == payload["changes"]
+    assert runs_named(metadata, payload["changes"][0]["path"]) == ["failed"]

@@ -55,6 +55,25 @@ def test_history_says_which_run_took_a_file(triggerer, folder, lakeflow):
         lakeflow("history", "order")
 
 
+def test_history_finds_odd_names_and_many_runs_by_a_glob(triggerer, folder, lakeflow):
+    odd = ['quote".csv', "back\\slash.csv", "100%_.csv", "größe😀.csv"]
+    many = [f"part-{number:02}.csv" for number in range(21)]
+    for name in odd + many:
+        write(folder / name)
+    deploy(triggerer, folder, "files(per_file=True)")
+    for count in range(1, 26):
+        end(triggerer.metadata, triggerer.runs("orders", count)[count - 1])
+
+    def found(glob):
+        runs = lakeflow("history", "orders", "--path", glob, "--json")["runs"]
+        return sorted(name for run in runs for name in names(run))
+
+    assert [found(name) for name in odd] == [[name] for name in odd]
+    assert found("part-*") == many
+    assert found("part-[!01]?.csv") == ["part-20.csv"]
+    assert found("PART-*") == []
+
+
 def test_replay_of_what_was_missed_runs_it_once_with_todays_filters_and_sizes(triggerer, folder, lakeflow):
     for name, age in {
         "baseline.csv": 9000,

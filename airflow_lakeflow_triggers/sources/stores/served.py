@@ -114,7 +114,7 @@ class ServerStore(Store):
             for listed in entries or ():
                 if listed.kind is not Kind.FILE and skip(listed.name):
                     continue
-                path = posixpath.join(folder, listed.name)
+                path = f"{folder}/{listed.name}" if folder else listed.name
                 entry = self._follow(path) if listed.kind is Kind.LINK else listed
                 if entry is None:
                     self._broken_links.add(path)

@@ -4,7 +4,9 @@ import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from stat import S_IFMT, S_ISDIR, S_ISLNK, S_ISREG
+from types import NoneType
 from typing import Any
 
 from paramiko import SFTPAttributes, SFTPClient, SSHClient
@@ -34,9 +36,13 @@ class SftpSession(Session):
     def _list(self, folder: str) -> Iterator[tuple[str, SFTPAttributes]]:
         """Do as ``listdir_attr``, in which one name that is not UTF-8 would fail the whole folder."""
         handle = self._sftp._request(CMD_OPENDIR, os.fsencode(folder))[1].get_binary()
+        ask = partial(self._sftp._async_request, NoneType, CMD_READDIR, handle)
+        request = ask()
         with suppress(EOFError):
             while True:
-                reply = self._sftp._request(CMD_READDIR, handle)[1]
+                reply = self._sftp._read_response(request)[1]
+                # The server works while this reply is read. Only one is asked at a time, which any server can bear.
+                request = ask()
                 for _ in range(reply.get_int()):
                     name, _long_name = reply.get_binary(), reply.get_binary()
                     yield os.fsdecode(name), SFTPAttributes._from_msg(reply)
