@@ -26,17 +26,18 @@ rows.write.format(kind).mode("overwrite").save(target)
 
 def task(kind, source, target, **settings):
     parameters = {"source": str(source), "target": str(target), "kind": kind}
-    job = {
-        "tasks": [
-            {"task_key": "t", "notebook_task": {"notebook_path": "a.py", "base_parameters": parameters}}
-        ]
-    }
-    (SCRATCH / "job.yml").write_text(json.dumps({"resources": {"jobs": {"j": job}}}))
+    return local_task("notebook_task", {"notebook_path": "a.py", "base_parameters": parameters}, settings)
+
+
+def local_task(kind, fields, settings, **resources):
+    """Return a function that runs a job's only task, as a worker would."""
+    jobs = {"j": {"tasks": [{"task_key": "t", kind: fields}]}}
+    (SCRATCH / "job.yml").write_text(json.dumps({"resources": {"jobs": jobs, **resources}}))
     plan = read_project(SCRATCH / "job.yml", settings).entries[0].plan
     run = SimpleNamespace(conf=None, consumed_asset_events=[], run_type="manual")
     call = TaskCall(plan, plan.steps["t"], {"ti": None, "dag_run": run})
     call.log = logging.Logger("quiet", logging.ERROR)
-    return lambda: LOCAL_RUNNERS["notebook_task"](call)
+    return lambda: LOCAL_RUNNERS[kind](call)
 
 
 if __name__ == "__main__":

@@ -12,9 +12,9 @@ from pyspark.sql import functions as sf
 from pyspark.sql import types as st
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import union_all
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.landing import Progress
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.raw_rows import union_all
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.targets import APP_PREFIX
 from airflow_lakeflow_triggers.jobs.runtime.spark.globs import literal_url
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError

@@ -11,7 +11,6 @@ from pyspark.sql import functions as sf
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.appends import read_new_rows
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import FILE
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset, Flow, Graph, located, quote_all
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.landing import Progress, read_new_files
@@ -20,6 +19,7 @@ from airflow_lakeflow_triggers.jobs.runtime.pipelines.quality import (
     with_declared_columns,
 )
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.queries import Input, Query
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.raw_rows import FILE, Hold
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.reader_options import FileOptions
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.routing import Router
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.stateless import STREAM_MARK, streams_in
@@ -59,6 +59,7 @@ class Evaluation:
 
     around: PipelineContext
     before: dict[str, Progress]
+    hold: Hold
     with_metadata: bool = False
     after: dict[str, Progress] = field(default_factory=dict)
     _marks: list[str] = field(default_factory=list)
@@ -121,7 +122,8 @@ class Evaluation:
 
     def files(self, options: FileOptions, *, streaming: bool) -> DataFrame:
         key = self._key(options.path.rstrip("/"))
-        rows, after = read_new_files(self.around.lake, options, self.before.get(key, {}) if streaming else {})
+        before = self.before.get(key, {}) if streaming else {}
+        rows, after = read_new_files(self.around.lake, options, before, self.hold)
         if self.with_metadata:
             refusal = InexactError(
                 "Using * as a value, in a query that reads _metadata,", "Name the columns."
@@ -188,15 +190,15 @@ class Evaluation:
 
 
 def evaluate(
-    around: PipelineContext, flow: Flow, before: dict[str, Progress]
+    around: PipelineContext, flow: Flow, before: dict[str, Progress], hold: Hold
 ) -> tuple[DataFrame, dict[str, Progress]]:
     """Return a flow's rows, and the progress of its streams once they are written."""
-    evaluation = Evaluation(around, before)
+    evaluation = Evaluation(around, before, hold)
     try:
         return evaluation.rows_of(flow), evaluation.after
     except AnalysisException:
         # Files are given _metadata only if the query cannot do without, since no column can be hidden.
-        evaluation = Evaluation(around, before, with_metadata=True)
+        evaluation = Evaluation(around, before, hold, with_metadata=True)
     return evaluation.rows_of(flow), evaluation.after
 
 

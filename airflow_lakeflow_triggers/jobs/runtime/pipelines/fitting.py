@@ -10,7 +10,7 @@ from pyspark.sql import types as st
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines import nesting
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import (
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.raw_rows import (
     FILE,
     RawColumn,
     RawRows,

@@ -2,18 +2,24 @@
 
 import re
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import types as st
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines import formats
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.fitting import Fitter, Types, types_of
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import RawColumn, RawRows
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import read_raw
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.lakehouse import Lakehouse
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.listing import LandedFile, list_files, only_finished
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.raw_rows import (
+    FILE,
+    Hold,
+    RawColumn,
+    RawRows,
+    no_rows,
+    partition_column,
+)
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.reader_options import FileOptions
 from airflow_lakeflow_triggers.jobs.runtime.spark.refusals import InexactError
 
@@ -27,7 +33,9 @@ _FIXED_SCHEMAS = {
 }
 
 
-def read_new_files(lake: Lakehouse, options: FileOptions, before: Progress) -> tuple[DataFrame, Progress]:
+def read_new_files(
+    lake: Lakehouse, options: FileOptions, before: Progress, hold: Hold
+) -> tuple[DataFrame, Progress]:
     """Return the new rows, whose last column describes their file, and the progress once they are written."""
     taken: dict[str, str] = before.get("files", {})
     listed = list_files(lake, options)
@@ -43,8 +51,8 @@ def read_new_files(lake: Lakehouse, options: FileOptions, before: Progress) -> t
         partitions = [name for name in known if any(name in file.partitions for file in files)]
 
     by_position = [name for name in known if name not in partitions and not options.rescue_column]
-    rows = _raw_rows(lake, kind, files, options, by_position if options.schema else [])
-    rows.columns.update({name: RawColumn(formats.partition_column(name)) for name in partitions})
+    rows = _raw_rows(lake, kind, files, options, by_position if options.schema else [], hold)
+    rows.columns.update({name: RawColumn(partition_column(name)) for name in partitions})
     if options.schema:
         known |= {name: st.StringType() for name in partitions if name not in known}
     fitter = Fitter(rows, options)
@@ -60,18 +68,15 @@ def read_new_files(lake: Lakehouse, options: FileOptions, before: Progress) -> t
         "partitions": partitions,
         "files": taken | {file.path: _version(file) for file in files},
     }
-    return rows.frame.select(*_columns(fitter, schema, options.rescue_column), formats.FILE), after
+    return rows.frame.select(*_columns(fitter, schema, options.rescue_column), FILE), after
 
 
 def _raw_rows(
-    lake: Lakehouse, kind: str, files: list[LandedFile], options: FileOptions, names: list[str]
+    lake: Lakehouse, kind: str, files: list[LandedFile], options: FileOptions, names: list[str], hold: Hold
 ) -> RawRows:
     # An empty file has no rows, except as a binary file.
     filled = [file for file in files if file.size or kind == "binaryfile"]
-    if filled:
-        return formats.read_raw(lake.engine, kind, filled, options, names)
-    nothing = LandedFile("", "", 0, datetime.now(UTC), {})
-    return RawRows(lake.spark.range(0).select(*formats.describe(nothing)), {})
+    return read_raw(lake.engine, kind, filled, options, names, hold) if filled else no_rows(lake.engine)
 
 
 def _columns(fitter: Fitter, schema: Types, rescue: str | None) -> list[Column]:

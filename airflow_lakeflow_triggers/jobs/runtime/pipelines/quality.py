@@ -5,8 +5,8 @@ from pyspark.sql import functions as sf
 
 from airflow_lakeflow_triggers.errors import LakeflowError
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.fitting import types_of
-from airflow_lakeflow_triggers.jobs.runtime.pipelines.formats import count_where
 from airflow_lakeflow_triggers.jobs.runtime.pipelines.graph import Dataset, Expectation
+from airflow_lakeflow_triggers.jobs.runtime.pipelines.raw_rows import count_where
 from airflow_lakeflow_triggers.jobs.runtime.spark.sql_text import (
     quoted,
 )

@@ -51,7 +51,7 @@ class Target:
         self._table = lake.open_table(url)
         self._last = self._last_number()
         self._number = max(self._last + 1, time.time_ns())
-        self._scratches = 0
+        self._scratches: list[str] = []
 
     def _last_number(self) -> int:
         if self._table is None and not self._lake.warehouse.view(self._dataset.name):
@@ -99,6 +99,12 @@ class Target:
         self._sweep()
         return count
 
+    def close(self) -> None:
+        """Remove the scratch folders that no commit has swept, or an update that keeps failing would pile them up."""
+        for url in self._scratches:
+            if self._lake.storage.open(url).item():
+                self._lake.storage.open(url).remove()
+
     def _write(self, rows: Any, *, replace: bool) -> None:
         dataset = self._dataset
         how: dict[str, Any] = {"mode": "append", "schema_mode": "merge"}
@@ -125,8 +131,8 @@ class Target:
             raise
 
     def _write_scratch(self, frame: DataFrame) -> str:
-        self._scratches += 1
-        url = f"{self._folder}/{self._number}.rows{self._scratches}"
+        url = f"{self._folder}/{self._number}.rows{len(self._scratches)}"
+        self._scratches.append(url)
         self._lake.engine.save(frame, self._lake.storage.for_engine(url), "delta", "error", (), {})
         return url
 

@@ -6,7 +6,7 @@ tables updates that one first, which gives dependency order without a plan.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import reduce
 
 from pyspark.errors import PySparkException
@@ -141,14 +141,17 @@ class Update:
         self._lake.warehouse.save_view(view.name, View(sql, *flow.scope, tuple(view.labels)))
 
     def _refresh(self, dataset: Dataset) -> None:
-        target = Target(self._lake, dataset, self._url_of(dataset), self._request.key)
+        with closing(Target(self._lake, dataset, self._url_of(dataset), self._request.key)) as target:
+            self._fill(target, dataset)
+
+    def _fill(self, target: Target, dataset: Dataset) -> None:
         may_reset = str(dataset.properties.get("pipelines.reset.allowed")).lower() != "false"
         before = None if dataset.name in self._afresh and may_reset else target.read_progress()
         progress: FlowProgress = dict(before or {})
         frames = []
         for flow in self._graph.flows[dataset.name]:
             if not (flow.once and flow.name in progress):
-                frame, after = evaluate(self._around, flow, progress.get(flow.name, {}))
+                frame, after = evaluate(self._around, flow, progress.get(flow.name, {}), target.hold)
                 with located(flow.place):
                     self._settle_kind(dataset, flow, streams=bool(after), was_streaming=before is not None)
                     _check_sources(flow, progress.get(flow.name, after), after)

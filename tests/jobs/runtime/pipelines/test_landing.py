@@ -6,10 +6,11 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from types import SimpleNamespace
 
+import pyarrow.parquet
 import pytest
 
 from airflow_lakeflow_triggers.errors import LakeflowError
-from airflow_lakeflow_triggers.jobs.runtime.pipelines import listing
+from airflow_lakeflow_triggers.jobs.runtime.pipelines import listing, raw_rows
 from airflow_lakeflow_triggers.sources.stores.base import Writing
 
 
@@ -212,3 +213,56 @@ def test_empty_folder_needs_a_schema_and_a_missing_one_is_named(lake):
         lake.update(read_files(", format => 'csv', schema => 'id INT'", "/typo"))
     lake.update(read_files(", format => 'csv', schema => 'id INT'"))
     assert (lake.columns("t"), lake.rows("t")) == ("id int", [])
+
+
+@pytest.mark.parametrize("count", [2, 40])
+@pytest.mark.parametrize("kind", ["csv", "json"])
+def test_each_row_of_few_or_many_files_knows_its_file_and_its_folder(lake, monkeypatch, kind, count):
+    monkeypatch.setattr(raw_rows, "_FILES_PER_COPY", 30)
+    expected = []
+    for number in range(count):
+        # Every other file has its columns in another order, and is packed.
+        row = dict(sorted({"id": number, "name": f"é {number}"}.items(), reverse=number % 2))
+        lines = (
+            [",".join(map(str, each)) for each in (row, row.values())] if kind == "csv" else [json.dumps(row)]
+        )
+        content = "\n".join(lines).encode()
+        name = f"day=d{number}/{number}.{kind}" + ".gz" * (number % 2)
+        file = lake.land(name, gzip.compress(content) if number % 2 else content)
+        os.utime(file, (number, number))
+        about = (str(file), file.name, file.stat().st_size, number)
+        expected.append((number, f"é {number}", f"d{number}", about))
+    lake.update(read_files(select="id, name, day, _metadata"))
+    found = [(*row, (*about[:3], about[3].timestamp())) for *row, about in lake.rows("t")]
+    assert sorted(found) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("bad.csv", b"id\n1,2\n", "bad.csv cannot be read"),
+        ("bad.csv", b'id\n"say ""hi"""\n', "bad.csv, which has a quote inside"),
+        ("bad", b'id\n"two\nlines"\n', "bad, which has a line break"),
+        ("bad.csv.gz", gzip.compress(b'id\n"two\nlines"\n', mtime=0), "bad.csv.gz, which has a line break"),
+    ],
+)
+def test_bad_file_among_many_is_named_and_no_copy_of_them_is_left(lake, name, content, message):
+    for number in range(20):
+        lake.land(f"{number}.csv", f"id\n{number}\n")
+    lake.land(name, content)
+    with pytest.raises(LakeflowError, match=message):
+        lake.update(read_files(", format => 'csv'"))
+    assert not [file for file in lake.warehouse.rglob("*") if file.is_file()]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "text", "binaryFile"])
+def test_each_row_of_many_files_in_another_format_knows_its_file(lake, kind):
+    names = [f"{number:02}.{kind}" for number in range(20)]
+    for name in names:
+        if kind == "parquet":
+            pyarrow.parquet.write_table(pyarrow.table({"value": [name]}), lake.landing / name)
+        else:
+            lake.land(name, name)
+    value = "string(content)" if kind == "binaryFile" else "value"
+    lake.update(read_files(f", format => '{kind}'", select=f"{value} AS value, _metadata.file_name"))
+    assert lake.rows("t") == [(name, name) for name in names]
