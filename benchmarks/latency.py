@@ -45,7 +45,8 @@ JOIN task_instance AS changes ON (changes.dag_id, changes.run_id, changes.task_i
 JOIN task_instance AS work ON (work.dag_id, work.run_id, work.task_id) = (run.dag_id, run.run_id, 'work')
 WHERE run.dag_id = %s ORDER BY run.run_after
 """
-ROUNDS = 7
+ROUNDS = 15
+"""Dagster waits for two loops of 5 s, and one of them often skips a turn. Fewer rounds give it any median."""
 
 
 def start_run(airflow, dag_id):
@@ -71,7 +72,7 @@ def compare(title, contestants, rounds=ROUNDS):
     for _ in range(rounds + 1):
         for label, arguments in contestants.items():
             samples[label].append(latency(*arguments))
-    for kind in (median, max):
+    for kind in (median, min, max):
         report(
             f"{title}, {kind.__name__} of {rounds}",
             {label: kind(each[1:]) for label, each in samples.items()},

@@ -11,7 +11,7 @@ from demo.sandbox import Sandbox, wait_for
 from tests import servers
 from tests.support import write
 
-ROUNDS = 20
+ROUNDS = 40
 DAG = """
 from airflow.sdk import DAG, task
 with DAG("unrelated"):
