@@ -11,11 +11,11 @@ from demo.sandbox import Sandbox, wait_for
 from tests import servers
 from tests.support import write
 
-ROUNDS = 40
-DAG = """
-from airflow.sdk import DAG, task
+ROUNDS, TASKS = 30, 4
+DAG = f"""
+from airflow.sdk import DAG, chain, task
 with DAG("unrelated"):
-    task(task_id="work")(lambda: None)()
+    chain(*(task(task_id=f"work_{{number}}")(lambda: None)() for number in range({TASKS})))
 """
 
 
@@ -34,10 +34,9 @@ def environment(name, *, installed):
 
 def task_seconds(airflow, number):
     airflow.api("dags/unrelated/dagRuns", "POST", {"logical_date": None})
-    task = airflow.tasks(airflow.finished("unrelated", number + 1)[-1])["work"]
-    return (
-        datetime.fromisoformat(task["end_date"]) - datetime.fromisoformat(task["queued_when"])
-    ).total_seconds()
+    tasks = airflow.tasks(airflow.finished("unrelated", number + 1)[-1]).values()
+    times = (map(datetime.fromisoformat, (task["queued_when"], task["end_date"])) for task in tasks)
+    return [(ended - queued).total_seconds() for queued, ended in times]
 
 
 def parse_seconds(airflow):
@@ -57,6 +56,8 @@ if __name__ == "__main__":
             settings = {
                 "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": stack.enter_context(servers.postgres()).url,
                 "AIRFLOW__CORE__MP_START_METHOD": "",
+                # A worker's first task takes twice as long, so there is one worker, and a round to warm it up.
+                "AIRFLOW__CORE__PARALLELISM": 1,
                 **({} if name == "installed" else {"AIRFLOW__DAG_PROCESSOR__DAG_IMPORTER_CONFIGS": ""}),
                 "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": 300,
                 "PYTHONPATH": "",
@@ -68,9 +69,16 @@ if __name__ == "__main__":
             airflows[name] = stack.enter_context(sandbox)
             wait_for(lambda sandbox=sandbox: sandbox.api("dags/unrelated"), "the DAG")
         tasks, parses = ({name: [] for name in airflows} for _ in range(2))
-        for number in range(ROUNDS):
-            for name, airflow in airflows.items():
-                tasks[name].append(task_seconds(airflow, number))
-                parses[name].append(parse_seconds(airflow))
-    report("An unrelated task, from queued to ended", {name: median(each) for name, each in tasks.items()})
-    report("The parse of an unrelated DAG", {name: median(each) for name, each in parses.items()})
+        for airflow in airflows.values():
+            task_seconds(airflow, 0)
+        for number in range(1, ROUNDS + 1):
+            for name in sorted(airflows, reverse=number % 2 == 0):
+                tasks[name] += task_seconds(airflows[name], number)
+                parses[name].append(parse_seconds(airflows[name]))
+    for title, samples in (
+        ("An unrelated task, from queued to ended", tasks),
+        ("An unrelated parse", parses),
+    ):
+        figures = {name: median(each) for name, each in samples.items()}
+        halves = {f"the noise: absent, half {n + 1}": median(samples["absent"][n::2]) for n in range(2)}
+        report(title, figures | halves)
