@@ -11,7 +11,7 @@ from demo.sandbox import Sandbox, wait_for
 from tests import servers
 from tests.support import write
 
-ROUNDS, TASKS = 30, 4
+ROUNDS, TASKS, PARSES = 30, 4, 150
 DAG = f"""
 from airflow.sdk import DAG, chain, task
 with DAG("unrelated"):
@@ -32,9 +32,10 @@ def environment(name, *, installed):
     return SCRATCH / name / "bin" / "python"
 
 
-def task_seconds(airflow, number):
+def task_seconds(airflow):
+    earlier = len(airflow.runs("unrelated"))
     airflow.api("dags/unrelated/dagRuns", "POST", {"logical_date": None})
-    tasks = airflow.tasks(airflow.finished("unrelated", number + 1)[-1]).values()
+    tasks = airflow.tasks(airflow.finished("unrelated", earlier + 1)[-1]).values()
     times = (map(datetime.fromisoformat, (task["queued_when"], task["end_date"])) for task in tasks)
     return [(ended - queued).total_seconds() for queued, ended in times]
 
@@ -45,8 +46,18 @@ def parse_seconds(airflow):
 
     before = dag()["last_parsed_time"]
     airflow.api(f"parseDagFile/{dag()['file_token']}", "PUT")
-    wait_for(lambda: dag()["last_parsed_time"] != before, "a parse")
-    return dag()["last_parse_duration"]
+    wait_for(lambda: dag()["last_parsed_time"] != before, "a parse", every=0.2)
+    return [dag()["last_parse_duration"]]
+
+
+def compare(title, airflows, measure, rounds):
+    """They take turns, and each goes first in every other round."""
+    samples = {name: [] for name in airflows}
+    for number in range(rounds):
+        for name in sorted(airflows, reverse=number % 2 == 1):
+            samples[name] += measure(airflows[name])
+    halves = {f"the noise: absent, half {half + 1}": samples["absent"][half::2] for half in range(2)}
+    report(title, {name: median(each) for name, each in (samples | halves).items()})
 
 
 if __name__ == "__main__":
@@ -68,17 +79,7 @@ if __name__ == "__main__":
             write(sandbox.dags / "unrelated.py", DAG)
             airflows[name] = stack.enter_context(sandbox)
             wait_for(lambda sandbox=sandbox: sandbox.api("dags/unrelated"), "the DAG")
-        tasks, parses = ({name: [] for name in airflows} for _ in range(2))
         for airflow in airflows.values():
-            task_seconds(airflow, 0)
-        for number in range(1, ROUNDS + 1):
-            for name in sorted(airflows, reverse=number % 2 == 0):
-                tasks[name] += task_seconds(airflows[name], number)
-                parses[name].append(parse_seconds(airflows[name]))
-    for title, samples in (
-        ("An unrelated task, from queued to ended", tasks),
-        ("An unrelated parse", parses),
-    ):
-        figures = {name: median(each) for name, each in samples.items()}
-        halves = {f"the noise: absent, half {n + 1}": median(samples["absent"][n::2]) for n in range(2)}
-        report(title, figures | halves)
+            task_seconds(airflow)
+        compare("An unrelated task, from queued to ended", airflows, task_seconds, ROUNDS)
+        compare("The parse of an unrelated DAG", airflows, parse_seconds, PARSES)
