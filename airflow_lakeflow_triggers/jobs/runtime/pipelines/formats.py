@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
 
@@ -121,12 +122,20 @@ def _check_quotes(engine: Engine, files: Sequence[LandedFile], options: FileOpti
     for file in files:
         alike[PurePosixPath(file.path).suffix].append(file)
     for some in alike.values():
-        counts = count_where(engine.load([file.url for file in some], "text", {}), found)
+        try:
+            counts = count_where(engine.load([file.url for file in some], "text", {}), found)
+        except PySparkException:
+            _lines(engine, some)  # This names the file that is not text.
+            raise
         for count, (pattern, (what, remedy)) in zip(counts, doubtful.items(), strict=True):
             if count:
-                lines = unite(some, lambda file: _load(engine, file, "text"))
+                lines = _lines(engine, some)
                 path = first_file(lines.frame, lines.columns["value"].value.rlike(pattern))
                 raise InexactError(f"{path}, which has {what},", remedy)
+
+
+def _lines(engine: Engine, files: Sequence[LandedFile]) -> RawRows:
+    return unite(files, lambda file: _load(engine, file, "text"))
 
 
 def _json(texts: RawRows) -> RawRows:

@@ -130,7 +130,7 @@ def _checked(frames: Sequence[tuple[LandedFile, DataFrame]], count: int, hold: H
 
 
 def _scanned(frame: DataFrame) -> DataFrame:
-    count_where(frame, [sf.col("c0").isNull()])
+    count_where(frame, [frame[0].isNull()])
     return frame
 
 

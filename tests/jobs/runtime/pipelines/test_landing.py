@@ -181,7 +181,7 @@ def test_older_cloud_files_function_and_a_batch_of_binary_files(lake):
         ("b.csv", 'id\n"say ""hi"""\n', "", "b.csv, which has a quote inside a value, .* set escape"),
         ("b.csv", 'id\n"two\nlines"\n', "", "b.csv, which has a line break .* multiLine"),
         ("b.csv", "id\n1,2\n", "", "b.csv cannot be read"),
-        ("b.csv", b"id\n\xe9\n", "", "UTF-8"),
+        ("b.csv", b"id\n\xe9\n", "", "b.csv cannot be read .*UTF-8"),
         (
             "b.csv",
             "id,new\n1,2\n",
@@ -241,6 +241,7 @@ def test_each_row_of_few_or_many_files_knows_its_file_and_its_folder(lake, monke
     ("name", "content", "message"),
     [
         ("bad.csv", b"id\n1,2\n", "bad.csv cannot be read"),
+        pytest.param("bad.csv", b"id,a\n" + b"1,a\n" * 20_000 + b"2,\xe9\n", "bad.csv cannot be", id="late"),
         ("bad.csv", b'id\n"say ""hi"""\n', "bad.csv, which has a quote inside"),
         ("bad", b'id\n"two\nlines"\n', "bad, which has a line break"),
         ("bad.csv.gz", gzip.compress(b'id\n"two\nlines"\n', mtime=0), "bad.csv.gz, which has a line break"),
@@ -266,3 +267,14 @@ def test_each_row_of_many_files_in_another_format_knows_its_file(lake, kind):
     value = "string(content)" if kind == "binaryFile" else "value"
     lake.update(read_files(f", format => '{kind}'", select=f"{value} AS value, _metadata.file_name"))
     assert lake.rows("t") == [(name, name) for name in names]
+
+
+@pytest.mark.parametrize("count", [1, 20])
+@pytest.mark.parametrize("content", ["id\n", "\n"])
+def test_files_without_rows_are_taken_and_add_none(lake, content, count):
+    lake.land("first.csv", "id\n1\n")
+    lake.update(read_files())
+    for number in range(count):
+        lake.land(f"{number}.csv", content)
+    lake.update(read_files())
+    assert lake.rows("t") == [(1, None)]
